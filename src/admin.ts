@@ -2,7 +2,7 @@ import { adminApp } from "./admin/app.ts";
 import { roleOf } from "./admin/auth.ts";
 import type { AdminBindings } from "./admin/control/control-plane.ts";
 import { LiveLink } from "./admin/live-link.ts";
-import type { Admin } from "./http/deployment.ts";
+import type { Admin } from "./runtime/deployment.ts";
 
 export { type AdminBindings, ControlPlane } from "./admin/control/control-plane.ts";
 

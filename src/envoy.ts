@@ -1,2 +1,2 @@
-export { type Descriptor, EnvoyConfig, type Match } from "./envoy/config.ts";
-export { RulesError } from "./rules/schema/document.ts";
+export { type Descriptor, EnvoyConfig, type Match } from "./config/envoy/config.ts";
+export { RulesError } from "./rules/schema/errors.ts";

@@ -1,15 +1,15 @@
 import { currentRequest, WorkerEntrypoint } from "#platform";
-import { Deployment, type GatewayOptions } from "./http/deployment.ts";
 import { type GatewayApp, gatewayFor } from "./http/gateway.ts";
-import type { Bindings, Options } from "./http/options.ts";
 import { type Context, DETACHED } from "./limiter/check.ts";
+import { Deployment, type GatewayOptions } from "./runtime/deployment.ts";
+import type { Bindings, Options } from "./runtime/options.ts";
 import type { Props, RateLimiterService } from "./service/api.ts";
 import { type Host, serviceOn } from "./service/service.ts";
 
-export type { Decision } from "./http/decision.ts";
 export { type OneLimit, type RateLimitOptions, rateLimit } from "./http/rate-limit.ts";
 export type { InlinePolicy } from "./rules/inline.ts";
-export { RulesError } from "./rules/schema/document.ts";
+export { RulesError } from "./rules/schema/errors.ts";
+export type { Decision } from "./runtime/decision.ts";
 export type * from "./service/api.ts";
 export { ManualClock } from "./stores/clock.ts";
 export { CounterShard } from "./stores/durable-object/counter-shard.ts";

@@ -1,4 +1,4 @@
-import type { StoreFactory } from "./http/options.ts";
+import type { StoreFactory } from "./runtime/options.ts";
 import { UpstashStore } from "./stores/upstash/store.ts";
 
 /** Pass this as the `upstash` option to allow `store: upstash`. It is apart so that other bundles stay small. */

@@ -1,7 +1,7 @@
-import { Engine } from "../../src/engine/engine.ts";
 import { EventLog } from "../../src/limiter/event-log.ts";
 import type { Outcome } from "../../src/limiter/outcome.ts";
 import { parseConfig } from "../../src/rules/schema/parse.ts";
+import { Engine } from "../../src/runtime/runtime.ts";
 import type { Conditions } from "../conditions.ts";
 import { inVirtualTime, START_MS } from "./clock.ts";
 import { SimulatedStore } from "./store.ts";

@@ -2,8 +2,8 @@
 
 import { env } from "cloudflare:workers";
 import { Hono } from "hono";
-import { Deployment } from "../../src/http/deployment.ts";
 import { middlewareFor } from "../../src/http/middleware.ts";
+import { Deployment } from "../../src/runtime/deployment.ts";
 import { addressOfKey } from "../addresses.ts";
 import { type Env, route } from "./route.ts";
 

@@ -1,12 +1,12 @@
 import { Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { secureHeaders } from "hono/secure-headers";
-import type { Engine } from "../engine/engine.ts";
-import type { Deployment } from "../http/deployment.ts";
-import { wholeSeconds } from "../http/headers.ts";
 import type { Outcome } from "../limiter/outcome.ts";
-import { RulesError } from "../rules/schema/document.ts";
+import { RulesError } from "../rules/schema/errors.ts";
 import { parseConfig } from "../rules/schema/parse.ts";
+import type { Deployment } from "../runtime/deployment.ts";
+import { wholeSeconds } from "../runtime/limit-fields.ts";
+import type { Engine } from "../runtime/runtime.ts";
 import { ASSETS } from "./assets.generated.ts";
 import { requireStrongToken, roleOf } from "./auth.ts";
 import { type AdminEnv, type Call, primary } from "./call.ts";

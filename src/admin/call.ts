@@ -1,6 +1,6 @@
 import type { Context } from "hono";
 import * as v from "valibot";
-import type { Deployment } from "../http/deployment.ts";
+import type { Deployment } from "../runtime/deployment.ts";
 import type { Role } from "./auth.ts";
 import { type AdminBindings, type ControlPlane, controlObject } from "./control/control-plane.ts";
 import { PRIMARY } from "./control/messages.ts";

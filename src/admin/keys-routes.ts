@@ -1,7 +1,5 @@
 import { Hono } from "hono";
 import * as v from "valibot";
-import type { Engine } from "../engine/engine.ts";
-import { statedLimit } from "../http/headers.ts";
 import { type Check, checkOf } from "../limiter/check.ts";
 import { refuses, remainingOf } from "../limiter/outcome.ts";
 import type { Exception } from "../rules/exceptions.ts";
@@ -14,6 +12,8 @@ import type { Rule } from "../rules/rule.ts";
 import { HEADER_NAME } from "../rules/schema/match.ts";
 import { tier } from "../rules/schema/rule.ts";
 import { DAY_MS, duration, mapping, named, oneOrMore, parsed, shown, text } from "../rules/schema/values.ts";
+import { statedLimit } from "../runtime/limit-fields.ts";
+import type { Engine } from "../runtime/runtime.ts";
 import { namespace } from "../service/props.ts";
 import { inNamespace, inRegion, REGIONS, withoutNamespace, withoutRegion } from "../stores/placement.ts";
 import type { Explanation, KeyState } from "./answers.ts";

@@ -1,8 +1,8 @@
-import type { Deployment, Link } from "../http/deployment.ts";
 import type { Context } from "../limiter/check.ts";
 import { awaitShared, sleep } from "../limiter/timers.ts";
 import { sha256Hex } from "../rules/digest.ts";
 import { parseConfig } from "../rules/schema/parse.ts";
+import type { Deployment, Link } from "../runtime/deployment.ts";
 import { type AdminBindings, controlObject } from "./control/control-plane.ts";
 import {
   CONTROL_PROTOCOL,

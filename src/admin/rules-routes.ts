@@ -1,6 +1,6 @@
 import { Hono } from "hono";
-import { adviceOn } from "../rules/schema/advice.ts";
-import { RulesError } from "../rules/schema/document.ts";
+import { adviceOn } from "../config/advice.ts";
+import { RulesError } from "../rules/schema/errors.ts";
 import { parseConfig } from "../rules/schema/parse.ts";
 import { mapping, wholeNumber } from "../rules/schema/values.ts";
 import type { Version } from "./answers.ts";

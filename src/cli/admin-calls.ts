@@ -1,8 +1,8 @@
 import type { KeyState, Version } from "../admin/answers.ts";
 import { keyOrSubject } from "../admin/key-or-subject.ts";
 import type { Report } from "../admin/stats/report.ts";
-import { wholeSeconds } from "../http/headers.ts";
 import { parseConfig } from "../rules/schema/parse.ts";
+import { wholeSeconds } from "../runtime/limit-fields.ts";
 import type { AdminApi } from "./admin-api.ts";
 import { readText } from "./check.ts";
 import { Failure } from "./failure.ts";

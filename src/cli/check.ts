@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { resolve } from "node:path";
-import { EnvoyConfig } from "../envoy/config.ts";
+import { adviceOn } from "../config/advice.ts";
+import { EnvoyConfig } from "../config/envoy/config.ts";
 import { parseOriginUrl } from "../http/origin-url.ts";
-import { adviceOn } from "../rules/schema/advice.ts";
 import { parseConfig } from "../rules/schema/parse.ts";
 import { Failure } from "./failure.ts";
 import { type Output, plural } from "./output.ts";

@@ -1,8 +1,8 @@
 import { Hono } from "hono";
 import { Visit } from "../rules/request/visit.ts";
-import type { Admin, Deployment } from "./deployment.ts";
+import type { Admin, Deployment } from "../runtime/deployment.ts";
+import type { Bindings } from "../runtime/options.ts";
 import { middlewareFor, type RateLimitEnv } from "./middleware.ts";
-import type { Bindings } from "./options.ts";
 import { FETCHES_ITSELF, type Origin, originFrom } from "./origin.ts";
 import { problemResponse } from "./problems.ts";
 import { OriginUnreachable, proxy } from "./proxy.ts";

@@ -4,10 +4,11 @@ import type { Outcome } from "../limiter/outcome.ts";
 import { Rejection } from "../rules/request/rejection.ts";
 import type { Given } from "../rules/request/visit.ts";
 import type { Rule } from "../rules/rule.ts";
-import { type Decision, decisionOf, tighter } from "./decision.ts";
-import type { Deployment } from "./deployment.ts";
-import { addFields, type Fields, limitFields } from "./headers.ts";
-import { Passage } from "./passage.ts";
+import { Passage } from "../runtime/admission.ts";
+import { type Decision, decisionOf, tighter } from "../runtime/decision.ts";
+import type { Deployment } from "../runtime/deployment.ts";
+import { type Fields, limitFields } from "../runtime/limit-fields.ts";
+import { addFields } from "./headers.ts";
 import { rejectionResponse } from "./problems.ts";
 import { refusalResponse } from "./refusal.ts";
 

@@ -1,4 +1,4 @@
-import type { Bindings } from "./options.ts";
+import type { Bindings } from "../runtime/options.ts";
 import { parseOriginUrl } from "./origin-url.ts";
 
 /** Where admitted requests go. */

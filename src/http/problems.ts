@@ -1,5 +1,5 @@
 import type { Rejection } from "../rules/request/rejection.ts";
-import type { Fields } from "./headers.ts";
+import type { Fields } from "../runtime/limit-fields.ts";
 
 export interface Problem {
   readonly status: number;

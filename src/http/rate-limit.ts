@@ -4,10 +4,10 @@ import type { Given } from "../rules/request/visit.ts";
 import type { Rule } from "../rules/rule.ts";
 import { readCost, shown } from "../rules/schema/values.ts";
 import { readTier } from "../rules/terms.ts";
-import { type Decision, NO_DECISION, tighter } from "./decision.ts";
-import { Deployment } from "./deployment.ts";
+import { type Decision, NO_DECISION, tighter } from "../runtime/decision.ts";
+import { Deployment } from "../runtime/deployment.ts";
+import type { Options, RuleFields } from "../runtime/options.ts";
 import { middlewareFor } from "./middleware.ts";
-import type { Options, RuleFields } from "./options.ts";
 
 declare module "hono" {
   interface ContextVariableMap {

@@ -1,6 +1,6 @@
 import type { Outcome } from "../limiter/outcome.ts";
 import type { RuleSpec } from "../rules/schema/rule.ts";
-import { type Fields, violatedPolicies } from "./headers.ts";
+import { type Fields, violatedPolicies } from "../runtime/limit-fields.ts";
 import { ownResponse, type Problem, problemResponse } from "./problems.ts";
 import { waitingPage } from "./waiting-page.ts";
 

@@ -1,9 +1,9 @@
 import type { Ticket } from "../stores/store.ts";
 import type { Check, Context, Group, Verdict } from "./check.ts";
 import { Leases } from "./leases.ts";
+import type { Soon } from "./maybe-promise.ts";
 import { Mirrors } from "./mirrors.ts";
 import { refuses } from "./outcome.ts";
-import type { Soon } from "./soon.ts";
 import type { StoreClient } from "./store-client.ts";
 
 const isExact = ({ limit }: Check): boolean => limit.consistency === "exact";

@@ -1,15 +1,15 @@
 import { capacity } from "../algorithms/algorithm.ts";
+import { banCounters, operatorBans, strike, strikesIn, withGates } from "../features/bans.ts";
+import { Shedding } from "../features/shedding.ts";
 import type { Ticket } from "../stores/store.ts";
-import { banCounters, operatorBans, strike, strikesIn, withGates } from "./bans.ts";
 import { type Check, type Context, type Group, reportedName, type Verdict } from "./check.ts";
 import type { EventLog } from "./event-log.ts";
 import { GroupDecider } from "./group-decider.ts";
 import { groupChecks } from "./groups.ts";
 import { type Hold, holdFor, settlesLater } from "./hold.ts";
+import { andThen, type Soon } from "./maybe-promise.ts";
 import type { Observer } from "./observer.ts";
 import { type Outcome, outcomeOf, refuses, wouldRefuse } from "./outcome.ts";
-import { Shedding } from "./shedding.ts";
-import { andThen, type Soon } from "./soon.ts";
 import { StoreClient, type StoreClientOptions } from "./store-client.ts";
 import { sleep } from "./timers.ts";
 import { WaitingRoom, within } from "./waiting.ts";

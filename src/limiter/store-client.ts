@@ -3,12 +3,12 @@ import type { Operation, Reading, Store, StoreName, Ticket } from "../stores/sto
 import { StoreFailure } from "./breaker.ts";
 import { type Check, type Context, type Group, reportedName, type Verdict } from "./check.ts";
 import { directTo } from "./direct.ts";
-import { type Answer, type Carrier, Dispatcher } from "./dispatcher.ts";
 import type { EventLog } from "./event-log.ts";
 import { Fallback } from "./fallback.ts";
+import type { Soon } from "./maybe-promise.ts";
 import type { Observer } from "./observer.ts";
 import { RefusalMemory } from "./refusal-memory.ts";
-import type { Soon } from "./soon.ts";
+import { type Answer, type Carrier, Dispatcher } from "./transport.ts";
 
 export interface StoreClientOptions {
   readonly openStore: (name: StoreName) => Store;

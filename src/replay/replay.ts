@@ -1,12 +1,12 @@
 import { setImmediate } from "node:timers/promises";
-import { Engine, inMemory } from "../engine/engine.ts";
 import { type Check, DETACHED } from "../limiter/check.ts";
 import { EventLog } from "../limiter/event-log.ts";
+import { andThen, type Soon } from "../limiter/maybe-promise.ts";
 import type { Outcome } from "../limiter/outcome.ts";
-import { andThen, type Soon } from "../limiter/soon.ts";
 import { Rejection } from "../rules/request/rejection.ts";
 import type { Config } from "../rules/schema/config.ts";
 import { trueCost } from "../rules/true-cost.ts";
+import { Engine, inMemory } from "../runtime/runtime.ts";
 import { type Clock, Sleepers } from "../stores/clock.ts";
 import { MemoryStore } from "../stores/memory.ts";
 import { Findings, type Summary } from "./findings.ts";

@@ -1,7 +1,7 @@
 // What callers see of the service binding and the bare limiter.
 
-import type { Decision } from "../http/decision.ts";
 import type { InlinePolicy } from "../rules/inline.ts";
+import type { Decision } from "../runtime/decision.ts";
 import type { Region } from "../stores/placement.ts";
 
 export interface LimitRequest {

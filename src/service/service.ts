@@ -1,12 +1,12 @@
-import type { Engine } from "../engine/engine.ts";
-import { type Decision, decisionOf, NO_DECISION } from "../http/decision.ts";
-import type { Deployment } from "../http/deployment.ts";
-import { limitFields } from "../http/headers.ts";
 import type { Context } from "../limiter/check.ts";
 import { newTicket } from "../limiter/hold.ts";
 import type { Outcome } from "../limiter/outcome.ts";
 import { Rejection } from "../rules/request/rejection.ts";
 import type { Rule } from "../rules/rule.ts";
+import { type Decision, decisionOf, NO_DECISION } from "../runtime/decision.ts";
+import type { Deployment } from "../runtime/deployment.ts";
+import { limitFields } from "../runtime/limit-fields.ts";
+import type { Engine } from "../runtime/runtime.ts";
 import type {
   Costs,
   HeldDecision,

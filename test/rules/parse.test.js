@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { adviceOn } from "../../src/rules/schema/advice.ts";
+import { adviceOn } from "../../src/config/advice.ts";
 import { parseConfig } from "../../src/rules/schema/parse.ts";
 
 const CLEAN = `rules:

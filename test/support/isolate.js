@@ -1,6 +1,6 @@
-import { Engine } from "../../src/engine/engine.ts";
 import { EventLog } from "../../src/limiter/event-log.ts";
 import { parseConfig } from "../../src/rules/schema/parse.ts";
+import { Engine } from "../../src/runtime/runtime.ts";
 import { readCall } from "../../src/service/arguments.ts";
 import { MemoryStore } from "../../src/stores/memory.ts";
 

@@ -1,8 +1,9 @@
 import * as v from "valibot";
+import { readDocument, type Source } from "../../config/yaml.ts";
 import { DEFAULT_SHARDS } from "../../stores/placement.ts";
 import { type Config, configSchema } from "./config.ts";
 import { type Fault, ruleContradictions, settingContradictions } from "./contradictions.ts";
-import { type Path, RulesError, readDocument, type Source } from "./document.ts";
+import { type Path, RulesError } from "./errors.ts";
 import type { RuleSpec } from "./rule.ts";
 
 /** Reads rules from YAML or JSON text, from the object that such text would give, or from a bare list of rules. */

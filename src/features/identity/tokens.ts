@@ -6,9 +6,9 @@ import {
   type JWTVerifyGetKey,
   jwtVerify,
 } from "jose";
-import type { Context } from "../limiter/check.ts";
-import type { EventLog } from "../limiter/event-log.ts";
-import type { Config } from "../rules/schema/config.ts";
+import type { Context } from "../../limiter/check.ts";
+import type { EventLog } from "../../limiter/event-log.ts";
+import type { Config } from "../../rules/schema/config.ts";
 import { type Loaded, LookupCache } from "./lookup-cache.ts";
 import { secretIn } from "./secrets.ts";
 

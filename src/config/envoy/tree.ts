@@ -1,4 +1,4 @@
-import { compileGlob } from "../rules/glob.ts";
+import { compileGlob } from "../../rules/glob.ts";
 import type { DescriptorSpec, EnvoyFile } from "./schema.ts";
 
 export interface Entry {

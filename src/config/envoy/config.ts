@@ -1,7 +1,7 @@
 import * as v from "valibot";
-import { digest } from "../rules/digest.ts";
-import { readCost } from "../rules/schema/values.ts";
-import type { LimitRequest } from "../service/api.ts";
+import { digest } from "../../rules/digest.ts";
+import { readCost } from "../../rules/schema/values.ts";
+import type { LimitRequest } from "../../service/api.ts";
 import { type DescriptorSpec, parseEnvoyFile, type Unit, unit as unitSchema, WINDOWS } from "./schema.ts";
 import { type Entry, Level, labelOf } from "./tree.ts";
 

@@ -1,6 +1,6 @@
 import { visit } from "jsonc-parser";
-import { canonicalName, type Fields, formFields } from "./fields.ts";
-import { Rejection } from "./rejection.ts";
+import { canonicalName, type Fields, formFields } from "../rules/request/fields.ts";
+import { Rejection } from "../rules/request/rejection.ts";
 
 const MAX_BODY_BYTES = 65_536;
 const MAX_DEPTH = 32;

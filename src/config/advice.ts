@@ -1,7 +1,7 @@
-import { capacity } from "../../algorithms/algorithm.ts";
-import { SHARED_PARTS } from "../keys.ts";
-import { policyOf } from "../policy.ts";
-import type { RuleSpec } from "./rule.ts";
+import { capacity } from "../algorithms/algorithm.ts";
+import { SHARED_PARTS } from "../rules/keys.ts";
+import { policyOf } from "../rules/policy.ts";
+import type { RuleSpec } from "../rules/schema/rule.ts";
 
 /** Below this many requests a window, two counters can block for nearly twice as long as is meant. */
 const SMALL_LIMIT = 10;

@@ -1,7 +1,7 @@
 import type { Reason } from "../limiter/check.ts";
 import { isInMargin, type Outcome, outcomeOf, remainingOf, wouldRefuse } from "../limiter/outcome.ts";
 import type { Rejection } from "../rules/request/rejection.ts";
-import { type Fields, namesOf, statedLimit } from "./headers.ts";
+import { type Fields, namesOf, statedLimit } from "./limit-fields.ts";
 
 /** What users see of a decision, in the middleware and through the service binding alike. */
 export interface Decision {

@@ -1,13 +1,13 @@
-import type { Engine } from "../engine/engine.ts";
+import type { Result } from "../features/shedding.ts";
 import type { Context } from "../limiter/check.ts";
 import { type Hold, needsSlot } from "../limiter/hold.ts";
 import type { Outcome } from "../limiter/outcome.ts";
-import type { Result } from "../limiter/shedding.ts";
 import type { Visit } from "../rules/request/visit.ts";
 import type { RuleSpec } from "../rules/schema/rule.ts";
 import { type Exchange, trueCost } from "../rules/true-cost.ts";
 import { TICKET_LIFE_MS } from "../stores/store.ts";
 import { counted, watchEnd } from "./response-end.ts";
+import type { Engine } from "./runtime.ts";
 
 /** A hold survives two renewals that are lost or late. */
 const RENEWALS_PER_LIFE = 3;

@@ -1,9 +1,9 @@
 import { EMPTY_SAMPLE, type Pool, type Sample, SHORTEST_ROUND_MS } from "../algorithms/adaptive.ts";
-import { StoreFailure } from "./breaker.ts";
-import type { Check, Context, Verdict } from "./check.ts";
-import { groupOf } from "./groups.ts";
-import type { StoreClient } from "./store-client.ts";
-import { sleep } from "./timers.ts";
+import { StoreFailure } from "../limiter/breaker.ts";
+import type { Check, Context, Verdict } from "../limiter/check.ts";
+import { groupOf } from "../limiter/groups.ts";
+import type { StoreClient } from "../limiter/store-client.ts";
+import { sleep } from "../limiter/timers.ts";
 
 /** Nobody knows when the origin will have room, so this wait is a hint. */
 const RETRY_HINT_MS = 5_000;

@@ -1,4 +1,3 @@
-import { Engine, type EngineOptions, inMemory } from "../engine/engine.ts";
 import type { Context } from "../limiter/check.ts";
 import { EventLog } from "../limiter/event-log.ts";
 import type { Observer } from "../limiter/observer.ts";
@@ -10,6 +9,7 @@ import { DurableObjectStore } from "../stores/durable-object/store.ts";
 import { MemoryStore } from "../stores/memory.ts";
 import type { Store, StoreName } from "../stores/store.ts";
 import { type Bindings, type Options, type StoreFactory, sourceIn } from "./options.ts";
+import { Engine, type EngineOptions, inMemory } from "./runtime.ts";
 
 /** Keeps an isolate's rules current, and takes its numbers away. */
 export interface Link {

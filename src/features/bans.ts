@@ -1,7 +1,7 @@
-import { type Check, type Context, checkOf, type Verdict } from "./check.ts";
-import { groupOf } from "./groups.ts";
-import { refuses } from "./outcome.ts";
-import type { StoreClient } from "./store-client.ts";
+import { type Check, type Context, checkOf, type Verdict } from "../limiter/check.ts";
+import { groupOf } from "../limiter/groups.ts";
+import { refuses } from "../limiter/outcome.ts";
+import type { StoreClient } from "../limiter/store-client.ts";
 
 const hasBan = ({ limit }: Check): boolean => limit.ban !== undefined;
 

@@ -1,9 +1,9 @@
 import * as v from "valibot";
-import type { Context } from "../limiter/check.ts";
-import type { EventLog } from "../limiter/event-log.ts";
-import type { Identity } from "../rules/request/visit.ts";
-import type { Config } from "../rules/schema/config.ts";
-import { parsed, readBillingDay } from "../rules/schema/values.ts";
+import type { Context } from "../../limiter/check.ts";
+import type { EventLog } from "../../limiter/event-log.ts";
+import type { Identity } from "../../rules/request/visit.ts";
+import type { Config } from "../../rules/schema/config.ts";
+import { parsed, readBillingDay } from "../../rules/schema/values.ts";
 import type { Loaded } from "./lookup-cache.ts";
 import { secretIn } from "./secrets.ts";
 

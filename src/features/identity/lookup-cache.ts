@@ -1,6 +1,6 @@
 import QuickLRU from "quick-lru";
-import type { Context } from "../limiter/check.ts";
-import { awaitShared } from "../limiter/timers.ts";
+import type { Context } from "../../limiter/check.ts";
+import { awaitShared } from "../../limiter/timers.ts";
 
 /** After a failure, the same thing is not asked for again this soon. */
 const RETRY_AFTER_FAILURE_MS = 5_000;

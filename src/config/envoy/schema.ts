@@ -1,6 +1,7 @@
 import * as v from "valibot";
-import { type Path, RulesError, readDocument } from "../rules/schema/document.ts";
-import { invalid, list, MAX_AMOUNT, mapping, parsed, text, wholeNumber } from "../rules/schema/values.ts";
+import { type Path, RulesError } from "../../rules/schema/errors.ts";
+import { invalid, list, MAX_AMOUNT, mapping, parsed, text, wholeNumber } from "../../rules/schema/values.ts";
+import { readDocument } from "../yaml.ts";
 
 /** Upstream's month and year have fixed lengths. */
 export const WINDOWS = {

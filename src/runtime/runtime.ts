@@ -1,10 +1,11 @@
+import { readBodyFields } from "../features/body.ts";
+import { Identifier } from "../features/identity/identifier.ts";
 import type { Check, Context } from "../limiter/check.ts";
 import type { EventLog } from "../limiter/event-log.ts";
 import { Limiter } from "../limiter/limiter.ts";
+import { andThen, type Soon } from "../limiter/maybe-promise.ts";
 import type { Observer } from "../limiter/observer.ts";
 import type { Outcome } from "../limiter/outcome.ts";
-import { andThen, type Soon } from "../limiter/soon.ts";
-import { readBodyFields } from "../rules/request/body.ts";
 import { Rejection } from "../rules/request/rejection.ts";
 import { type RequestLike, Visit } from "../rules/request/visit.ts";
 import type { Rule } from "../rules/rule.ts";
@@ -13,7 +14,6 @@ import type { Config } from "../rules/schema/config.ts";
 import { type Clock, systemClock } from "../stores/clock.ts";
 import type { MemoryStore } from "../stores/memory.ts";
 import type { Store, StoreName } from "../stores/store.ts";
-import { Identifier } from "./identifier.ts";
 
 export interface EngineOptions {
   readonly config: Config;
