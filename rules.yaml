@@ -39,8 +39,9 @@ rules:
     limit: 3000
     window: 1m
 
+  # Rails and some other frameworks run the same action for /login.json, or any other suffix.
   - name: login
-    match: { path: /login, method: POST }
+    match: { path: [/login, /login.*], method: POST }
     algorithm: sliding-log
     limit: 5
     window: 1m

@@ -5,7 +5,7 @@ import type { AlgorithmName } from "../src/algorithms/algorithm.ts";
 import { algorithms } from "../src/algorithms/index.ts";
 import { logBytes } from "../src/cli/log-input.ts";
 import { LogError, LogReader } from "../src/replay/log-reader.ts";
-import { policyOf } from "../src/rules/policy.ts";
+import { windowMsOf } from "../src/rules/policy.ts";
 import { parseConfig } from "../src/rules/schema/parse.ts";
 import type { RuleSpec } from "../src/rules/schema/rule.ts";
 import { type Arrival, accuracyOf } from "./accuracy.ts";
@@ -25,7 +25,8 @@ try {
   });
   if (!positionals[0]) throw new Error("Usage: npm run accuracy -- TRACE.csv [--limit 10] [--window 1m]");
   const [rule] = parseConfig([{ name: "report", ...values }], "options").rules;
-  const { limit, windowMs } = policyOf(rule as RuleSpec);
+  const limit = Number((rule as RuleSpec).limit);
+  const windowMs = windowMsOf(rule as RuleSpec);
   const arrivals = await readTrace(positionals[0]);
   console.log(`${arrivals.length} requests, at ${limit} for each client in ${values.window}`);
   // A trace says nothing of how long requests last, which is all that concurrency counts.

@@ -1,5 +1,5 @@
 import { politeFetch } from "../src/client.ts";
-import { sleep } from "../src/limiter/timers.ts";
+import { sleep } from "../src/limiter/background.ts";
 
 type Send = (request: Request) => Promise<Response>;
 

@@ -8,7 +8,8 @@ export { type AdminBindings, ControlPlane } from "./admin/control/control-plane.
 
 /** Pass this as a gateway's `admin` option, for live rules, the API and the dashboard. */
 export const admin: Admin = {
-  link(deployment, env: AdminBindings, source) {
+  link(deployment, env: AdminBindings, rules) {
+    const source = typeof rules === "string" ? rules : JSON.stringify(rules, null, 2);
     return env.ADMIN_TOKEN || env.ANALYTICS ? new LiveLink(deployment, env, source) : undefined;
   },
 

@@ -1,4 +1,4 @@
-import { sleep } from "../../src/limiter/timers.ts";
+import { sleep } from "../../src/limiter/background.ts";
 
 export interface Knee {
   /** How many requests it works on at once. The rest queue. */

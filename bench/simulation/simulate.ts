@@ -1,7 +1,6 @@
 import { EventLog } from "../../src/limiter/event-log.ts";
-import type { Outcome } from "../../src/limiter/outcome.ts";
 import { parseConfig } from "../../src/rules/schema/parse.ts";
-import { Engine } from "../../src/runtime/runtime.ts";
+import { Runtime } from "../../src/runtime/runtime.ts";
 import type { Conditions } from "../conditions.ts";
 import { inVirtualTime, START_MS } from "./clock.ts";
 import { SimulatedStore } from "./store.ts";
@@ -41,32 +40,32 @@ export interface Run {
 /** Lets the last requests finish. */
 const DRAIN_MS = 1_200;
 
-/** Many instances of the real engine, in virtual time. The same seed gives the same run. */
+/** Many instances of the real runtime, in virtual time. The same seed gives the same run. */
 export async function simulate(simulation: Simulation): Promise<Run> {
   const { seconds, requestsPerSecond, uneven, churn = 0, seed = 1 } = simulation;
   const config = parseConfig({ rules: simulation.rules });
   const store = new SimulatedStore(simulation);
   const pick = (): number => Math.floor(Math.random() ** (uneven ? 2.5 : 1) * simulation.isolates);
-  const isolates: Engine[] = [];
+  const isolates: Runtime[] = [];
   const requests: Request[] = [];
   let sent = 0;
 
-  function startIsolate(index: number): Engine {
-    const engine: Engine = new Engine({
+  function startIsolate(index: number): Runtime {
+    const runtime: Runtime = new Runtime({
       config,
       log: new EventLog(() => {}),
       // One that has been replaced is not heard from again.
-      openStore: () => ({
-        execute: (...call) => (isolates[index] === engine ? store.execute(...call) : new Promise(() => {})),
+      stores: () => ({
+        execute: (...call) => (isolates[index] === runtime ? store.execute(...call) : new Promise(() => {})),
       }),
     });
-    return engine;
+    return runtime;
   }
 
   async function send(): Promise<void> {
     const index = pick();
     isolates[index] ??= startIsolate(index);
-    const engine = isolates[index];
+    const runtime = isolates[index];
     const headers = simulation.headers?.(sent++) ?? { "cf-connecting-ip": "192.0.2.1" };
     const request = {
       url: "https://example.com/",
@@ -75,12 +74,12 @@ export async function simulate(simulation: Simulation): Promise<Run> {
     };
     const sentAtMs = Date.now();
     const context = { waitUntil() {} };
-    const { success, degraded, verdicts } = (await engine.check(engine.visit(request), context)) as Outcome;
-    const shedding = verdicts.find(({ check }) => check.limit.role === "shedding");
-    const land = success && shedding ? engine.limiter.shedding.track(shedding.check, context) : undefined;
+    const { outcome, degraded, shedding = [] } = await runtime.decide(runtime.visit(request), context);
+    const success = outcome === "admitted";
+    const end = success && shedding[0] ? runtime.shedding.measure(shedding[0].rule, context) : undefined;
     const served = success ? await simulation.origin?.() : undefined;
-    land?.(served ? "succeeded" : "failed");
-    if (isolates[index] !== engine) return;
+    end?.(served ? "succeeded" : "failed");
+    if (isolates[index] !== runtime) return;
     requests.push({
       headers,
       atMs: Date.now() - START_MS,

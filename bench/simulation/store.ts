@@ -1,4 +1,4 @@
-import { sleep } from "../../src/limiter/timers.ts";
+import { sleep } from "../../src/limiter/background.ts";
 import { MemoryStore } from "../../src/stores/memory.ts";
 import { Pacer } from "../../src/stores/pacer.ts";
 import type { Operation, Reading, Store } from "../../src/stores/store.ts";

@@ -5,4 +5,7 @@ import { type Env, route } from "./route.ts";
 
 export { CounterShard } from "../../src/index.ts";
 
-export default route(rateLimit({ rules: (env as Env).RULES, upstash }), (c) => c.get("rateLimit").remaining);
+export default route(
+  rateLimit({ rules: JSON.parse((env as Env).RULES), upstash }),
+  (c) => c.get("rateLimit").remaining,
+);

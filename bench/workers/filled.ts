@@ -3,22 +3,23 @@
 import { env } from "cloudflare:workers";
 import { Hono } from "hono";
 import { middlewareFor } from "../../src/http/middleware.ts";
+import { parseConfig } from "../../src/rules/schema/parse.ts";
 import { Deployment } from "../../src/runtime/deployment.ts";
 import { addressOfKey } from "../addresses.ts";
 import { type Env, route } from "./route.ts";
 
 export { CounterShard } from "../../src/index.ts";
 
-const deployment = new Deployment({ rules: (env as Env).RULES }, "embedded");
+const deployment = new Deployment({ configFor: () => parseConfig(JSON.parse((env as Env).RULES)) });
 
 export default new Hono()
   .get("/fill/:first/:count", async (c) => {
-    const engine = deployment.engine(c.env as object);
+    const runtime = deployment.runtime(c.env as object);
     const checks = Array.from({ length: Number(c.req.param("count")) }, (_, index) => {
       // The same stride as the load's, so that neighbours do not arrive together.
       const address = addressOfKey(((Number(c.req.param("first")) + index) * 7_919) % 1_000_000);
-      return engine.check(
-        engine.visit({ url: c.req.url, method: "GET", headers: { get: () => address } }),
+      return runtime.decide(
+        runtime.visit({ url: c.req.url, method: "GET", headers: { get: () => address } }),
         c.executionCtx,
       );
     });

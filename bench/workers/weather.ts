@@ -1,4 +1,4 @@
-import { sleep } from "../../src/limiter/timers.ts";
+import { sleep } from "../../src/limiter/background.ts";
 import { Ceiling, type Conditions } from "../conditions.ts";
 import { seededRandom } from "../random.ts";
 

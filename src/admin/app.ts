@@ -1,15 +1,14 @@
 import { Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { secureHeaders } from "hono/secure-headers";
-import type { Outcome } from "../limiter/outcome.ts";
 import { RulesError } from "../rules/schema/errors.ts";
 import { parseConfig } from "../rules/schema/parse.ts";
 import type { Deployment } from "../runtime/deployment.ts";
 import { wholeSeconds } from "../runtime/limit-fields.ts";
-import type { Engine } from "../runtime/runtime.ts";
+import type { Runtime } from "../runtime/runtime.ts";
 import { ASSETS } from "./assets.generated.ts";
 import { requireStrongToken, roleOf } from "./auth.ts";
-import { type AdminEnv, type Call, primary } from "./call.ts";
+import { type AdminEnv, type Call, CUT_SHORT, primary } from "./call.ts";
 import { AdminError } from "./errors.ts";
 import { explain, keysRoutes } from "./keys-routes.ts";
 import type { LiveLink } from "./live-link.ts";
@@ -34,18 +33,13 @@ const problem = (c: Call, { status, message }: AdminError, more?: object): Respo
 
 export function adminApp(deployment: Deployment): Hono<AdminEnv> {
   const app = new Hono<AdminEnv>().basePath("/_edgelimit");
-  let signIns: Engine | undefined;
+  let signIns: Runtime | undefined;
 
   async function refuseSignIn(c: Call): Promise<Response> {
     signIns ??= deployment.build(parseConfig([SIGN_IN_RULE]));
-    const { success, retryAfterMs } = (await signIns.check(
-      signIns.visit(c.req.raw),
-      c.executionCtx,
-    )) as Outcome;
-    c.header(
-      success ? "www-authenticate" : "retry-after",
-      success ? "Bearer" : `${wholeSeconds(Number(retryAfterMs))}`,
-    );
+    const { outcome, waitMs } = await signIns.decide(signIns.visit(c.req.raw), c.executionCtx);
+    const success = outcome === "admitted";
+    c.header(success ? "www-authenticate" : "retry-after", success ? "Bearer" : `${wholeSeconds(waitMs)}`);
     return problem(
       c,
       success
@@ -112,6 +106,7 @@ export function adminApp(deployment: Deployment): Hono<AdminEnv> {
 
   app.notFound((c) => problem(c, new AdminError(404, "There is no such admin call.")));
   app.onError((error, c) => {
+    if (c.req.raw.signal.aborted) return problem(c, CUT_SHORT);
     if (error instanceof RulesError)
       return problem(c, new AdminError(400, error.message), { problems: error.problems });
     return problem(c, error instanceof AdminError ? error : new AdminError(503, error.message));

@@ -13,9 +13,13 @@ export interface AdminEnv {
 
 export type Call = Context<AdminEnv>;
 
+export const CUT_SHORT = new AdminError(400, "This request was cut short.");
+
 export const primary = (c: Call): DurableObjectStub<ControlPlane> => controlObject(c.env, PRIMARY);
 
 export const author = (c: Call): string => c.req.header("cf-connecting-ip")?.slice(0, 45) ?? "unknown";
+
+export const textOf = (c: Call): Promise<string> => c.req.text().catch(() => Promise.reject(CUT_SHORT));
 
 export async function bodyOf<T>(c: Call, schema: v.GenericSchema<unknown, T>): Promise<T> {
   const result = v.safeParse(schema, await c.req.json().catch(() => undefined));

@@ -1,21 +1,26 @@
 import { Hono } from "hono";
 import * as v from "valibot";
-import { type Check, checkOf } from "../limiter/check.ts";
-import { refuses, remainingOf } from "../limiter/outcome.ts";
-import type { Exception } from "../rules/exceptions.ts";
-import { subjectFor } from "../rules/keys.ts";
+import { liftBans } from "../features/bans.ts";
+import { type Check, refuses } from "../limiter/check.ts";
+import { remainingOf } from "../limiter/result.ts";
+import { keyFor } from "../rules/keys.ts";
 import { policyContradictions } from "../rules/policy.ts";
 import { clientOf, parseAddress } from "../rules/request/address.ts";
-import { Rejection } from "../rules/request/rejection.ts";
 import { UNKNOWN_CLIENT } from "../rules/request/visit.ts";
-import type { Rule } from "../rules/rule.ts";
+import type { Exception, Rule } from "../rules/rule.ts";
 import { HEADER_NAME } from "../rules/schema/match.ts";
-import { tier } from "../rules/schema/rule.ts";
+import { namespace, tier } from "../rules/schema/rule.ts";
 import { DAY_MS, duration, mapping, named, oneOrMore, parsed, shown, text } from "../rules/schema/values.ts";
 import { statedLimit } from "../runtime/limit-fields.ts";
-import type { Engine } from "../runtime/runtime.ts";
-import { namespace } from "../service/props.ts";
-import { inNamespace, inRegion, REGIONS, withoutNamespace, withoutRegion } from "../stores/placement.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+import {
+  addressIn,
+  addressKey,
+  formatSubject,
+  parseSubject,
+  SUBJECT,
+  type Subject,
+} from "../stores/subject.ts";
 import type { Explanation, KeyState } from "./answers.ts";
 import { type AdminEnv, author, bodyOf, type Call, primary } from "./call.ts";
 import { AdminError } from "./errors.ts";
@@ -33,12 +38,7 @@ const keyFields = {
       ),
     ),
   ),
-  subject: v.optional(
-    text(
-      /^(\w+@)?([\w-]{1,32}~)?(global|ip:[\w.:/]{1,50}|keys?:[0-9a-f]{32})$/,
-      "a subject as the stats show it",
-    ),
-  ),
+  subject: v.optional(text(SUBJECT, "a subject as the stats show it")),
   namespace: v.optional(namespace),
 };
 const target = { rule: anyText, ...keyFields };
@@ -46,74 +46,52 @@ const expiry = duration(366 * DAY_MS, "366d");
 
 type Named = { key?: string[]; subject?: string; namespace?: string };
 
-function subjectUnder(rule: Rule, named: Named, engine: Engine): string | undefined {
-  const written = named.subject && withoutRegion(named.subject);
-  const subject = bareSubject(rule, named.key, written && withoutNamespace(written), engine);
-  return subject && inNamespace(written?.includes("~") ? written.split("~")[0] : named.namespace, subject);
-}
-
-function bareSubject(
-  { spec }: Rule,
-  key: string[] | undefined,
-  bare: string | undefined,
-  { rules }: Engine,
-): string | undefined {
-  if (bare?.startsWith("ip:") && bare !== `ip:${UNKNOWN_CLIENT}`) {
+/** Undefined if it cannot be a key under this rule. It has no region, since an operator acts on them all. */
+function subjectUnder({ spec }: Rule, named: Named, { rules }: Runtime): Subject | undefined {
+  const { ipv6Prefix } = rules.config;
+  const written = named.subject === undefined ? undefined : parseSubject(named.subject);
+  const client = written && addressIn(written.key);
+  let key: string | undefined;
+  if (client && client !== UNKNOWN_CLIENT) {
     // An address stands in for any key that a request lacks, but only under its one spelling.
-    const address = parseAddress(bare.slice("ip:".length).split("/")[0] as string);
-    return spec.key.length === 1 && address ? `ip:${clientOf(address, rules.config.ipv6Prefix)}` : undefined;
+    const address = spec.key.length === 1 ? parseAddress(client.split("/")[0] as string) : undefined;
+    key = address && addressKey(clientOf(address, ipv6Prefix));
+  } else if (written) {
+    key = !client && spec.key.every(({ kind }) => kind === "ip") ? undefined : written.key;
+  } else if (named.key?.length === spec.key.length || spec.key[0]?.kind === "global") {
+    key = keyFor(spec, named.key ?? [], ipv6Prefix);
   }
-  if (bare)
-    return spec.key[0]?.kind === "ip" && spec.key.length === 1 && !bare.startsWith("ip:") ? undefined : bare;
-  return key?.length === spec.key.length || spec.key[0]?.kind === "global"
-    ? subjectFor(spec, key ?? [], rules.config.ipv6Prefix)
-    : undefined;
+  return key === undefined ? undefined : { namespace: written?.namespace ?? named.namespace, key };
 }
 
-function locate(c: Call, body: Named & { rule: string }): { engine: Engine; rule: Rule; subject: string } {
-  const engine = c.var.deployment.engine(c.env);
-  const rule = engine.rules.named(body.rule);
-  if (!rule || rule.spec.adaptive) throw new AdminError(404, `No rule ${shown(body.rule)} counts keys.`);
-  const subject = subjectUnder(rule, body, engine);
-  if (!subject)
-    throw new AdminError(
-      400,
-      `Give a subject, or a key that suits ${rule.spec.key.map(({ kind }) => kind).join(" and ")}.`,
-    );
-  return { engine, rule, subject };
+function locate(c: Call, body: Named & { rule: string }): { runtime: Runtime; rule: Rule; subject: Subject } {
+  const runtime = c.var.deployment.runtime(c.env);
+  const rule = runtime.rules.named(body.rule);
+  if (!rule) throw new AdminError(404, `No rule ${shown(body.rule)} counts keys.`);
+  const subject = subjectUnder(rule, body, runtime);
+  if (subject) return { runtime, rule, subject };
+  throw new AdminError(
+    400,
+    `Give a subject, or a key that suits ${rule.spec.key.map(({ kind }) => kind).join(" and ")}.`,
+  );
 }
 
-const everywhere = ({ spec }: Rule, subject: string): string[] =>
-  spec.placement === "regional" ? REGIONS.map((region) => inRegion(region, subject)) : [subject];
+const NO_NUMBERS = { limit: null, remaining: null, retryAfterMs: null };
 
-/** The key's counters as they are stored, whatever exception it has. */
-const countersOf = (rule: Rule, subject: string): Check[] =>
-  everywhere(rule, subject).flatMap((each) => {
-    const limit = rule.limitFor("", {});
-    return limit ? checkOf(limit, each, rule.cost) : [];
-  });
-
-async function stateOf(c: Call, engine: Engine, check: Check): Promise<KeyState> {
-  const { name: rule, role } = check.limit;
-  const unknown = { rule, subject: check.subject, limit: null, remaining: null, retryAfterMs: null };
-  if (role === "shedding") return { ...unknown, state: "unknown" };
-  const { verdicts, reason, retryAfterMs, degraded } = await engine.limiter.peek([check], c.executionCtx);
-  const quota = verdicts.find((verdict) => verdict.check.limit.role === "quota");
-  if (degraded) return { ...unknown, state: "unknown" };
-  const state =
-    reason === "banned"
-      ? reason
-      : verdicts.some(refuses)
-        ? "refused"
-        : quota?.reading.waitMs === 0
-          ? "ok"
-          : "would-refuse";
-  return {
-    ...unknown,
-    ...(quota && { limit: statedLimit(quota.check), remaining: remainingOf(quota) }),
-    retryAfterMs,
-    state,
-  };
+async function stateOf(c: Call, { limiter }: Runtime, check: Check): Promise<KeyState> {
+  const known = { rule: check.rule.name, subject: check.subject, ...NO_NUMBERS };
+  const {
+    verdicts: [verdict],
+    outcome,
+    waitMs,
+    reason,
+    degraded,
+  } = await limiter.peek([check], c.executionCtx);
+  if (degraded || !verdict) return { ...known, state: "unknown" };
+  const retryAfterMs = outcome === "never" ? null : waitMs;
+  if (reason === "banned") return { ...known, retryAfterMs, state: "banned" };
+  const state = refuses(verdict) ? "refused" : verdict.reading.outcome === "admitted" ? "ok" : "would-refuse";
+  return { ...known, limit: statedLimit(check), remaining: remainingOf(verdict), retryAfterMs, state };
 }
 
 async function setException(
@@ -122,7 +100,8 @@ async function setException(
   isBan: boolean,
   effect?: Exception["effect"],
 ): Promise<Response> {
-  const { rule, subject } = locate(c, body);
+  const { rule, subject: located } = locate(c, body);
+  const subject = formatSubject(located);
   const key = { rule: rule.spec.name, subject };
   const [fault] = typeof effect === "object" ? policyContradictions({ ...rule.spec, ...effect }) : [];
   if (fault) throw new AdminError(400, `The ${fault.join(" ")}.`);
@@ -149,32 +128,33 @@ export const keysRoutes = new Hono<AdminEnv>()
       mapping({ ...keyFields, rule: v.optional(anyText), plan: v.optional(anyText) }),
     );
     if (!body.key && !body.subject) throw new AdminError(400, "Give a key or a subject.");
-    const engine = c.var.deployment.engine(c.env);
+    const runtime = c.var.deployment.runtime(c.env);
     if (body.rule) locate(c, { ...body, rule: body.rule });
-    const suits = ({ spec }: Rule): boolean =>
-      body.rule ? spec.name === body.rule : !spec.adaptive && spec.key[0]?.kind !== "global";
-    const states = engine.rules.all.filter(suits).flatMap((rule): (KeyState | Promise<KeyState>)[] => {
-      const subject = subjectUnder(rule, body, engine);
-      const limit = subject && rule.limitFor(subject, body);
+    const suits = ({ name, spec }: Rule): boolean =>
+      body.rule ? name === body.rule : spec.key[0]?.kind !== "global";
+    const states = runtime.rules.counting.filter(suits).flatMap((rule): (KeyState | Promise<KeyState>)[] => {
+      const subject = subjectUnder(rule, body, runtime);
       if (!subject) return [];
-      if (!limit)
-        return [
-          {
-            rule: rule.spec.name,
-            subject,
-            limit: null,
-            remaining: null,
-            retryAfterMs: 0,
-            state: "unlimited",
-          },
-        ];
-      return everywhere(rule, subject).map((each) => stateOf(c, engine, checkOf(limit, each, rule.cost)));
+      const checks = rule
+        .regionsFor()
+        .flatMap((region) => rule.checkFor(subject, rule.cost, { plan: body.plan, region }) ?? []);
+      if (checks.length > 0) return checks.map((check) => stateOf(c, runtime, check));
+      return [
+        {
+          rule: rule.name,
+          subject: formatSubject(subject),
+          ...NO_NUMBERS,
+          retryAfterMs: 0,
+          state: "unlimited",
+        },
+      ];
     });
     return c.json(await Promise.all(states));
   })
   .post("/reset", async (c) => {
-    const { engine, rule, subject } = locate(c, await bodyOf(c, mapping(target)));
-    await engine.limiter.reset(countersOf(rule, subject), c.executionCtx);
+    const { runtime, rule, subject: located } = locate(c, await bodyOf(c, mapping(target)));
+    const subject = formatSubject(located);
+    await runtime.reset(rule.countersOf(located), c.executionCtx);
     await primary(c).record({ by: author(c), action: `Reset ${subject} under ${shown(rule.spec.name)}` });
     return c.json({ rule: rule.spec.name, subject });
   })
@@ -183,8 +163,8 @@ export const keysRoutes = new Hono<AdminEnv>()
   )
   .post("/unban", async (c) => {
     const body = await bodyOf(c, mapping(target));
-    const { engine, rule, subject } = locate(c, body);
-    await engine.limiter.unban(countersOf(rule, subject), c.executionCtx);
+    const { runtime, rule, subject } = locate(c, body);
+    await liftBans(runtime.limiter, rule.countersOf(subject), c.executionCtx);
     return setException(c, body, true);
   })
   .post("/override", async (c) => {
@@ -203,9 +183,17 @@ const described = mapping({
   asn: v.optional(anyText),
 });
 
+function requestFrom(url: string, init: RequestInit): Request {
+  try {
+    return new Request(url, init);
+  } catch (error) {
+    throw new AdminError(400, `No client can send that request. ${(error as Error).message}`);
+  }
+}
+
 export async function explain(c: Call): Promise<Response> {
   const { url, method, ip, headers, body, country, asn } = await bodyOf(c, described);
-  const engine = c.var.deployment.engine(c.env);
+  const runtime = c.var.deployment.runtime(c.env);
   const absolute = url.startsWith("/") ? new URL(c.req.url).origin + url : url;
   if (!/^https?:\/\/./.test(absolute) || !URL.canParse(absolute))
     throw new AdminError(400, "url must be a path or a whole URL.");
@@ -217,21 +205,26 @@ export async function explain(c: Call): Promise<Response> {
     headers: { ...headers, ...(ip && { "cf-connecting-ip": ip }) },
     cf: { country: country?.toUpperCase(), asn },
   };
-  const visit = engine.visit(new Request(absolute, init));
+  const visit = runtime.visit(requestFrom(absolute, init));
   // Otherwise a viewer could test any number of guessed credentials.
-  visit.lookupPayer = c.var.role === "admin" ? null : engine.visit(c.req.raw);
+  visit.lookupPayer = c.var.role === "admin" ? null : runtime.visit(c.req.raw);
   const about = (): Pick<Explanation, "client" | "account" | "plan"> => ({
     client: visit.client,
     account: visit.identity.account,
     plan: visit.identity.plan,
   });
-  const checks = await engine.checksFor(visit, c.executionCtx);
-  if (checks instanceof Rejection) {
-    const detail = `${checks.status}: ${checks.message}`;
+  const selected = await runtime.selector.select(visit, c.executionCtx);
+  if (!("checks" in selected)) {
+    if (!selected.rejection) throw new AdminError(429, "Too many credentials have been looked up.");
+    const detail = `${selected.rejection.status}: ${selected.rejection.message}`;
     return c.json({ verdict: "rejected", detail, ...about(), rules: [] } satisfies Explanation);
   }
-  if (!Array.isArray(checks)) throw new AdminError(429, "Too many credentials have been looked up.");
-  const rules = await Promise.all(checks.map((check) => stateOf(c, engine, check)));
+  const rules = [
+    ...(await Promise.all(selected.checks.map((check) => stateOf(c, runtime, check)))),
+    ...selected.adaptive.map(
+      ({ name }): KeyState => ({ rule: name, subject: "global", ...NO_NUMBERS, state: "unknown" }),
+    ),
+  ];
   const isRefused = rules.some(({ state }) => state === "refused" || state === "banned");
   return c.json({ verdict: isRefused ? "refused" : "admitted", ...about(), rules } satisfies Explanation);
 }

@@ -1,7 +1,6 @@
-import type { Context } from "../limiter/check.ts";
-import { awaitShared, sleep } from "../limiter/timers.ts";
+import { readStoredRules } from "../config/rules-file.ts";
+import { type Context, SharedJob } from "../limiter/background.ts";
 import { sha256Hex } from "../rules/digest.ts";
-import { parseConfig } from "../rules/schema/parse.ts";
 import type { Deployment, Link } from "../runtime/deployment.ts";
 import { type AdminBindings, controlObject } from "./control/control-plane.ts";
 import {
@@ -35,9 +34,8 @@ export class LiveLink implements Link {
   #revision = 0;
   #sourceInForce: string;
   #syncedAtMs = Number.NEGATIVE_INFINITY;
-  /** Both lapse by age, since the request that is to make the call may be killed. */
-  #scheduledUntilMs = 0;
-  #loading: { untilMs: number; waiters: (() => void)[] } | undefined;
+  readonly #loading = new SharedJob(() => Date.now());
+  readonly #nextSync = new SharedJob(() => Date.now());
 
   constructor(deployment: Deployment, env: AdminBindings, source: string) {
     this.#deployment = deployment;
@@ -47,31 +45,13 @@ export class LiveLink implements Link {
     this.#relay = `relay/${Math.floor(Math.random() * (Number(env.CONTROL_RELAYS) || DEFAULT_RELAYS))}`;
   }
 
-  touch(context: Context): Promise<void> | undefined {
-    const nowMs = Date.now();
-    if (this.#env.ADMIN_TOKEN && nowMs - this.#syncedAtMs > STALE_AFTER_MS) {
-      this.#syncedAtMs = nowMs;
-      const loading = { untilMs: nowMs + LOAD_DEADLINE_MS, waiters: [] as (() => void)[] };
-      this.#loading = loading;
-      const wake = (): void => {
-        loading.untilMs = 0;
-        for (const resolve of loading.waiters) resolve();
-      };
-      context.waitUntil(this.#sync(context).then(wake));
-    }
-    if (nowMs >= this.#scheduledUntilMs) {
-      // Never at once, so that the call carries this request's own decision.
-      const waitMs = Math.max(SYNC_EVERY_MS / 3, this.#syncedAtMs + SYNC_EVERY_MS - nowMs);
-      this.#scheduledUntilMs = nowMs + waitMs + 1_000;
-      context.waitUntil(sleep(waitMs).then(() => this.#sync(context)));
-    }
-    const loading = this.#loading;
-    if (!loading || nowMs >= loading.untilMs) return undefined;
-    return awaitShared<void>(
-      (resolve) => loading.waiters.push(resolve),
-      loading.untilMs - nowMs,
-      () => {},
-    );
+  refresh(context: Context): Promise<void> | undefined {
+    if (this.#env.ADMIN_TOKEN && Date.now() - this.#syncedAtMs > STALE_AFTER_MS)
+      this.#loading.run(context, LOAD_DEADLINE_MS, () => this.#sync(context));
+    // Never at once, so that the call carries this request's own decision.
+    const waitMs = Math.max(SYNC_EVERY_MS / 3, this.#syncedAtMs + SYNC_EVERY_MS - Date.now());
+    this.#nextSync.schedule(context, waitMs, () => this.#sync(context));
+    return this.#loading.finished();
   }
 
   /** Goes past the relay, so that an operator always acts on the latest. Throws if the primary cannot be reached. */
@@ -81,7 +61,6 @@ export class LiveLink implements Link {
 
   /** If it fails, the rules in force stay, and the counts are lost. */
   async #sync(context: Context): Promise<void> {
-    this.#scheduledUntilMs = 0;
     this.#syncedAtMs = Date.now();
     const counts = this.observer.take();
     try {
@@ -111,7 +90,7 @@ export class LiveLink implements Link {
     const isNews = source !== this.#sourceInForce && deployHashes.includes(this.#deploy.hash);
     try {
       if (isNews) {
-        this.#deployment.replace(parseConfig(source, `rules version ${version}`));
+        this.#deployment.replace(readStoredRules(source, `rules version ${version}`));
         this.#sourceInForce = source;
       }
     } catch (error) {

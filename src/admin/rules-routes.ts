@@ -1,10 +1,10 @@
 import { Hono } from "hono";
 import { adviceOn } from "../config/advice.ts";
+import { readRules } from "../config/rules-file.ts";
 import { RulesError } from "../rules/schema/errors.ts";
-import { parseConfig } from "../rules/schema/parse.ts";
 import { mapping, wholeNumber } from "../rules/schema/values.ts";
 import type { Version } from "./answers.ts";
-import { type AdminEnv, author, bodyOf, type Call, primary } from "./call.ts";
+import { type AdminEnv, author, bodyOf, type Call, primary, textOf } from "./call.ts";
 import { AdminError } from "./errors.ts";
 
 const yaml = (c: Call, source: string, version: number): Response =>
@@ -13,7 +13,7 @@ const yaml = (c: Call, source: string, version: number): Response =>
 /** Starts the rules as an isolate would, so that a missing secret or binding is found too. Returns advice. */
 function tryOut(c: Call, source: string): string[] {
   try {
-    return adviceOn(c.var.deployment.build(parseConfig(source)).rules.config.rules);
+    return adviceOn(c.var.deployment.build(readRules(source)).rules.config.rules);
   } catch (error) {
     throw error instanceof RulesError
       ? error
@@ -44,8 +44,8 @@ export const rulesRoutes = new Hono<AdminEnv>()
     const { source, version } = await primary(c).snapshot();
     return yaml(c, source, version);
   })
-  .put("/", async (c) => push(c, await c.req.text(), "push"))
-  .post("/check", async (c) => c.json({ advice: tryOut(c, await c.req.text()) }))
+  .put("/", async (c) => push(c, await textOf(c), "push"))
+  .post("/check", async (c) => c.json({ advice: tryOut(c, await textOf(c)) }))
   .get("/history", async (c) => Response.json(await primary(c).versions()))
   .get("/history/:version{\\d{1,9}}", async (c) => {
     const version = Number(c.req.param("version"));

@@ -26,6 +26,8 @@ export interface Policy {
   readonly maxWaitMs?: number;
   /** `fixed-window`: periods to use in place of windows aligned to the epoch. */
   readonly calendar?: Calendar;
+  /** `sliding-window`: count exactly, by the time of each charge. For limits under `EXACT_BELOW_LIMIT`. */
+  readonly keepsTimes?: boolean;
 }
 
 /** Every state knows the instant it describes. All the questions below are asked at that instant. */
@@ -43,6 +45,8 @@ export interface Algorithm<S extends State = State> {
   waitMs(state: S, policy: Policy, cost: number): number;
   /** The wait after which nothing charged so far counts. */
   resetMs(state: S, policy: Policy): number;
+  /** How long the state must be stored. Undefined means until the reset. */
+  retentionMs?(state: S, policy: Policy): number | undefined;
   /** Charges `cost`, whether or not it fits. */
   charge(state: S, policy: Policy, cost: number): S;
   /** Takes back as much of `amount` as still counts, from the charge that left this `stamp`. */
@@ -64,6 +68,12 @@ export interface Leasing<S extends State> {
   /** Ends a lease of `amount`, of which `unused` was not spent. */
   end(state: S, policy: Policy, amount: number, unused: number, stamp: number): S;
 }
+
+/**
+ * Stores cap waits, reset times and expiries at 50 years. A bucket's debt can take 10^24 ms to repay,
+ * which no header, alarm or expiry can hold.
+ */
+export const LONGEST_WAIT_MS = 50 * 365 * 86_400_000;
 
 /** A block is sized to last for the horizon, and dies a little after. */
 export const LEASE_HORIZON_MS = 3_000;

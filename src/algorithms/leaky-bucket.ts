@@ -10,7 +10,11 @@ const drainMs = (backlog: number, policy: Policy): number => Math.max(0, Math.ce
 const longestBacklog = (policy: Policy): number =>
   (policy.maxWaitMs ?? Number.POSITIVE_INFINITY) * policy.limit;
 
-const emptyAtMs = (state: Queue, policy: Policy): number => state.atMs + drainMs(state.backlog, policy);
+/** Distant times share one stamp. Their refunds upset no order, since no request is held for that long. */
+const toStamp = (timeMs: number): number => Math.min(timeMs, Number.MAX_SAFE_INTEGER);
+
+const emptyAtMs = (state: Queue, policy: Policy): number =>
+  toStamp(state.atMs + drainMs(state.backlog, policy));
 
 /** A queue that lets out `limit` in each window, evenly. It holds `burst`, counting the one now leaving. */
 export const leakyBucket: Algorithm<Queue> = {
@@ -35,7 +39,7 @@ export const leakyBucket: Algorithm<Queue> = {
 
   // Only the last place can be given up: those behind any other already have their times.
   refund: (state, policy, amount, stamp) =>
-    stamp === emptyAtMs(state, policy)
+    toStamp(stamp) === emptyAtMs(state, policy)
       ? { atMs: state.atMs, backlog: Math.max(0, state.backlog - amount * policy.windowMs) }
       : state,
 

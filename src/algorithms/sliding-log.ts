@@ -12,31 +12,32 @@ export interface Log extends State {
   readonly entries: readonly Entry[];
 }
 
+/** Debts can take a sum past 2^53, where it rounds, so what is left is added up again and never subtracted. */
+export const totalCost = (entries: readonly Entry[]): number =>
+  entries.reduce((sum, entry) => sum + entry[1], 0);
+
 /** Remembers each admission for one window, so no span of that length holds more than the limit. */
 export const slidingLog: Algorithm<Log> = {
   advance(state, policy, nowMs) {
     if (!state) return { atMs: nowMs, used: 0, entries: [] };
-    let used = state.used;
-    let expired = 0;
-    for (const [atMs, cost] of state.entries) {
-      if (atMs + policy.windowMs > nowMs) break;
-      used -= cost;
-      expired++;
-    }
-    return { atMs: nowMs, used, entries: expired > 0 ? state.entries.slice(expired) : state.entries };
+    const firstLive = state.entries.findIndex(([atMs]) => atMs + policy.windowMs > nowMs);
+    if (firstLive === 0) return { atMs: nowMs, used: state.used, entries: state.entries };
+    const entries = firstLive < 0 ? [] : state.entries.slice(firstLive);
+    return { atMs: nowMs, used: totalCost(entries), entries };
   },
 
   remaining: (state, policy) => policy.limit - state.used,
 
   waitMs(state, policy, cost) {
-    let excess = state.used + cost - policy.limit;
-    let waitMs = 0;
-    for (const [atMs, spent] of state.entries) {
-      if (excess <= 0) break;
-      excess -= spent;
-      waitMs = atMs + policy.windowMs - state.atMs;
+    let room = policy.limit - cost;
+    if (state.used <= room) return 0;
+    // The newest entries that leave room for the cost may stay. The one before them must expire.
+    for (let index = state.entries.length - 1; index >= 0; index--) {
+      const entry = state.entries[index] as Entry;
+      room -= entry[1];
+      if (room < 0) return entry[0] + policy.windowMs - state.atMs;
     }
-    return waitMs;
+    return 0;
   },
 
   resetMs(state, policy) {
@@ -60,10 +61,8 @@ export const slidingLog: Algorithm<Log> = {
     const entry = state.entries[index];
     if (!entry) return state;
     const kept = Math.max(0, entry[1] - amount);
-    return {
-      atMs: state.atMs,
-      used: state.used - entry[1] + kept,
-      entries: kept > 0 ? state.entries.with(index, [entry[0], kept]) : state.entries.toSpliced(index, 1),
-    };
+    const entries =
+      kept > 0 ? state.entries.with(index, [entry[0], kept]) : state.entries.toSpliced(index, 1);
+    return { atMs: state.atMs, used: totalCost(entries), entries };
   },
 };

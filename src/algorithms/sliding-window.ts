@@ -1,10 +1,9 @@
-import type { Algorithm, Policy, State } from "./algorithm.ts";
+import type { Algorithm, Policy } from "./algorithm.ts";
 import { withWindowLeases } from "./window-leases.ts";
+import { type Counts, withTimes } from "./window-times.ts";
 
-interface Counts extends State {
-  readonly previous: number;
-  readonly current: number;
-}
+/** A rule that names no algorithm keeps times while its limit is under this. */
+export const EXACT_BELOW_LIMIT = 32;
 
 const windowIndex = (timeMs: number, policy: Policy): number => Math.floor(timeMs / policy.windowMs);
 
@@ -56,4 +55,20 @@ const counters: Algorithm<Counts> = {
   },
 };
 
-export const slidingWindow: Algorithm<Counts> = withWindowLeases(counters, leftInWindowMs);
+const exact = withTimes(counters);
+
+const methodFor = (policy: Policy): Algorithm<Counts> => (policy.keepsTimes ? exact : counters);
+
+export const slidingWindow: Algorithm<Counts> = withWindowLeases(
+  {
+    advance: (state, policy, nowMs) => methodFor(policy).advance(state, policy, nowMs),
+    remaining: (state, policy) => methodFor(policy).remaining(state, policy),
+    waitMs: (state, policy, cost) => methodFor(policy).waitMs(state, policy, cost),
+    resetMs: (state, policy) => methodFor(policy).resetMs(state, policy),
+    charge: (state, policy, cost) => methodFor(policy).charge(state, policy, cost),
+    refund: (state, policy, amount, stamp) => methodFor(policy).refund(state, policy, amount, stamp),
+    // The formula counts a charge for longer than its time does, and the next policy may use the formula.
+    retentionMs: (state, policy) => (policy.keepsTimes ? counters.resetMs(state, policy) : undefined),
+  },
+  leftInWindowMs,
+);

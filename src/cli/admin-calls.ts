@@ -1,7 +1,7 @@
 import type { KeyState, Version } from "../admin/answers.ts";
 import { keyOrSubject } from "../admin/key-or-subject.ts";
 import type { Report } from "../admin/stats/report.ts";
-import { parseConfig } from "../rules/schema/parse.ts";
+import { readRules } from "../config/rules-file.ts";
 import { wholeSeconds } from "../runtime/limit-fields.ts";
 import type { AdminApi } from "./admin-api.ts";
 import { readText } from "./check.ts";
@@ -29,7 +29,7 @@ export async function pull(api: AdminApi): Promise<{ version: number; source: st
 export async function push(api: AdminApi, path: string, ifVersion: number | undefined): Promise<Output> {
   const source = readText(path);
   // Checked here first, so that a mistake is reported under the file's own name.
-  parseConfig(source, path);
+  readRules(source, path);
   return inForce(await api.json("PUT", "rules", source, ifVersion));
 }
 

@@ -3,8 +3,8 @@ import { createRequire } from "node:module";
 import { resolve } from "node:path";
 import { adviceOn } from "../config/advice.ts";
 import { EnvoyConfig } from "../config/envoy/config.ts";
+import { readRules } from "../config/rules-file.ts";
 import { parseOriginUrl } from "../http/origin-url.ts";
-import { parseConfig } from "../rules/schema/parse.ts";
 import { Failure } from "./failure.ts";
 import { type Output, plural } from "./output.ts";
 
@@ -19,7 +19,7 @@ export function readText(path: string): string {
 
 /** Throws a RulesError if they cannot be deployed. */
 export function checkRules(source: string | object, file: string): Output {
-  const { rules } = parseConfig(source, file);
+  const { rules } = readRules(source, file);
   const advice = adviceOn(rules);
   return {
     data: { file, rules: rules.length, advice },
@@ -46,6 +46,6 @@ export function checkVariables(): void {
   const { rawConfig } = wrangler.experimental_readRawConfig({});
   for (const { vars } of [rawConfig, ...Object.values(rawConfig.env ?? {})]) {
     if (vars?.ORIGIN_URL) parseOriginUrl(String(vars.ORIGIN_URL));
-    if (vars?.RULES) parseConfig(vars.RULES as string | object, "RULES");
+    if (vars?.RULES) readRules(vars.RULES as string | object, "RULES");
   }
 }

@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
+import { readRules } from "../config/rules-file.ts";
 import { LogError, LogReader } from "../replay/log-reader.ts";
 import { replay } from "../replay/replay.ts";
-import { parseConfig } from "../rules/schema/parse.ts";
 import { readText } from "./check.ts";
 import { Failure } from "./failure.ts";
 import { logBytes } from "./log-input.ts";
@@ -31,7 +31,7 @@ export async function replayLog(
 ): Promise<Output> {
   if (logPath === "-" && (process.stdin.isTTY || rulesPath === "-"))
     throw new Failure("usage", "Name a log, or pipe one in.");
-  const config = parseConfig(readText(rulesPath), rulesPath);
+  const config = readRules(readText(rulesPath), rulesPath);
   const reader = new LogReader(options.reorder);
   try {
     const bytes = logBytes(logPath, progress(reader, logPath === "-" ? 0 : statSync(logPath).size));

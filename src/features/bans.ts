@@ -1,63 +1,51 @@
-import { type Check, type Context, checkOf, type Verdict } from "../limiter/check.ts";
-import { groupOf } from "../limiter/groups.ts";
-import { refuses } from "../limiter/outcome.ts";
-import type { StoreClient } from "../limiter/store-client.ts";
+import type { Context } from "../limiter/background.ts";
+import { StoreFailure } from "../limiter/breaker.ts";
+import { type Check, isDegraded, refuses, type Verdict } from "../limiter/check.ts";
+import type { Limiter } from "../limiter/limiter.ts";
+import type { MaybePromise } from "../limiter/maybe-promise.ts";
+import { type Result, resultOf } from "../limiter/result.ts";
+import { banned } from "../limiter/store-client.ts";
+import { type Ban, banLog, refusalLog } from "../stores/ban.ts";
+import type { Meter } from "../stores/store.ts";
 
-const hasBan = ({ limit }: Check): boolean => limit.ban !== undefined;
+/** A refusal that comes of a failing store does not count towards a ban. */
+const countsTowardsBan = (verdict: Verdict): boolean =>
+  verdict.check.rule.ban !== undefined && refuses(verdict) && !isDegraded(verdict);
 
-/** Adds to each check under a rule with a ban the check that fails while its key is banned. */
-export const withGates = (checks: readonly Check[]): readonly Check[] =>
-  checks.some(hasBan)
-    ? checks.flatMap((check) =>
-        check.limit.ban ? [check, checkOf(check.limit.ban.gate, check.subject, 0)] : check,
-      )
-    : checks;
-
-/** The counters that hold the checks' bans and the refusals that lead to them. */
-export const banCounters = (checks: readonly Check[]): Check[] =>
-  checks.flatMap(({ limit: { ban }, subject }) =>
-    ban ? [checkOf(ban.gate, subject, 0), checkOf(ban.strikes, subject, 0)] : [],
+/** Counts a refusal against each rule that bans. Answers with the same result, or with the ban that it earned. */
+export function countRefusal(limiter: Limiter, result: Result, context: Context): MaybePromise<Result> {
+  const { verdicts } = result;
+  if (!verdicts.some(countsTowardsBan) || verdicts.some(({ reason }) => reason === "banned")) return result;
+  const counting = verdicts.map((verdict) =>
+    countsTowardsBan(verdict) ? count(limiter, verdict, context) : verdict,
   );
-
-/** The refusals that count towards a ban. One that is itself the ban, or comes of a failing store, does not. */
-export function strikesIn(verdicts: readonly Verdict[]): Verdict[] {
-  if (verdicts.some((verdict) => verdict.check.limit.role === "ban" && refuses(verdict))) return [];
-  return verdicts.filter(
-    (verdict) =>
-      hasBan(verdict.check) &&
-      refuses(verdict) &&
-      verdict.source !== "policy" &&
-      verdict.source !== "local-count",
-  );
+  return Promise.all(counting).then(resultOf);
 }
 
-/** Counts a refusal against its key. Returns the ban's own refusal if the key is now banned. */
-export async function strike(
-  { limit, subject }: Check,
-  client: StoreClient,
+async function count({ client, counters }: Limiter, verdict: Verdict, context: Context): Promise<Verdict> {
+  const { rule, subject } = verdict.check;
+  const append = (meter: Meter): ReturnType<typeof client.execute> =>
+    client.execute(rule, { kind: "charge", subject, items: [{ meter, cost: 1 }] }, context);
+  const refusals = await append(refusalLog(rule.ban as Ban));
+  if (refusals instanceof StoreFailure || refusals[0]?.outcome === "admitted") return verdict;
+  const askedAtMs = client.now();
+  const ban = await append(banLog(rule.ban as Ban, 1));
+  if (ban instanceof StoreFailure || !ban[0]) return verdict;
+  return counters.learn([banned(verdict, ban[0].resetMs)], askedAtMs)[0] as Verdict;
+}
+
+/** Lifts the bans that rules have imposed, and leaves the counts. Throws if the store does not confirm it. */
+export async function liftBans(
+  { client, counters }: Limiter,
+  checks: readonly Check[],
   context: Context,
-): Promise<Verdict[]> {
-  if (!limit.ban) return [];
-  const { strikes, entry, gate } = limit.ban;
-  const ask = async (kind: "charge" | "peek", check: Check): Promise<Verdict> =>
-    (await client.ask(kind, groupOf([check]), context))[0] as Verdict;
-  const counted = await ask("charge", checkOf(strikes, subject, 1));
-  if (counted.source !== "store" || !refuses(counted)) return [];
-  // The entry has room for one, so a second ban neither lengthens nor shortens the first.
-  await ask("charge", checkOf(entry, subject, 1));
-  return [await ask("peek", checkOf(gate, subject, 0))];
-}
-
-const isBannedByOperator = ({ limit }: Check): boolean => limit.bannedUntilMs !== undefined;
-
-export function operatorBans(checks: readonly Check[], now: () => number): Verdict[] | undefined {
-  if (!checks.some(isBannedByOperator)) return undefined;
-  return checks.filter(isBannedByOperator).map((check) => {
-    const waitMs = Math.max(1, Number(check.limit.bannedUntilMs) - now());
-    return {
-      check,
-      reading: { remaining: 0, resetMs: waitMs, waitMs, stamp: 0, delayMs: 0 },
-      source: "memory",
-    };
+): Promise<void> {
+  const lifting = checks.map(async ({ rule, subject }) => {
+    if (!rule.ban) return;
+    const items = [banLog(rule.ban, 1), refusalLog(rule.ban)].map((meter) => ({ meter, cost: 0 }));
+    const answer = await client.execute(rule, { kind: "reset", subject, items }, context);
+    if (answer instanceof StoreFailure) throw new Error(`The reset was not confirmed. ${answer.message}`);
   });
+  await Promise.all(lifting);
+  counters.forgetRefusals(checks);
 }

@@ -43,10 +43,8 @@ export function gatewayFor(deployment: Deployment, admin: Admin | undefined): Ga
   });
   app.all("/", (c) => {
     origin ??= originFrom(c.env);
-    return proxy(c.req.raw, origin, {
-      client: c.get("clientAddress"),
-      overLimit: c.get("rateLimit").overLimit,
-    });
+    const known = { client: c.get("clientAddress"), overLimit: c.get("rateLimit").overLimit };
+    return proxy(c.req.raw, origin, known, deployment.runtime(c.env).rules.hasSlots);
   });
   app.onError((error, c) => {
     const unreachable = error instanceof OriginUnreachable;

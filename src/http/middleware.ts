@@ -1,15 +1,12 @@
 import type { Context as HonoContext, MiddlewareHandler } from "hono";
-import { type Context, DETACHED } from "../limiter/check.ts";
-import type { Outcome } from "../limiter/outcome.ts";
-import { Rejection } from "../rules/request/rejection.ts";
-import type { Given } from "../rules/request/visit.ts";
-import type { Rule } from "../rules/rule.ts";
-import { Passage } from "../runtime/admission.ts";
+import { type Context, DETACHED } from "../limiter/background.ts";
+import { Admission, needsFollowing } from "../runtime/admission.ts";
 import { type Decision, decisionOf, tighter } from "../runtime/decision.ts";
 import type { Deployment } from "../runtime/deployment.ts";
-import { type Fields, limitFields } from "../runtime/limit-fields.ts";
+import type { Fields } from "../runtime/limit-fields.ts";
 import { addFields } from "./headers.ts";
-import { rejectionResponse } from "./problems.ts";
+import { HonoVisit } from "./hono-visit.ts";
+import { withAppCors } from "./problems.ts";
 import { refusalResponse } from "./refusal.ts";
 
 export interface RateLimitEnv {
@@ -20,54 +17,40 @@ export interface RateLimitEnv {
   };
 }
 
-const needsFollowing = ({ hold, verdicts }: Outcome): boolean =>
-  hold !== undefined || verdicts.some(({ check }) => check.limit.role === "shedding");
-
-/** `ask` is for a deployment of one rule, parts of which are functions. */
-export function middlewareFor(
-  deployment: Deployment,
-  ask?: (c: HonoContext, rule: Rule) => Promise<Given>,
-): MiddlewareHandler<RateLimitEnv> {
+export function middlewareFor(deployment: Deployment): MiddlewareHandler<RateLimitEnv> {
+  // A request can meet one middleware twice, as on `/api` and `/api/*`.
+  const hasMet = Symbol("edgelimit") as never;
   return async function rateLimit(c, next) {
+    if (c.get(hasMet)) return next();
+    c.set(hasMet, true as never);
     const context = contextOf(c);
-    const loading = deployment.link(c.env as object | undefined)?.touch(context);
-    if (loading) await loading;
-    const engine = deployment.engine(c.env as object | undefined);
-    const { rules } = engine;
-    const request = c.req.raw;
-    const visit = engine.visit(request);
-    const asked = ask && rules.all[0];
-    // Asked only where the rule applies, since they may expect a signed-in user, which a preflight lacks.
-    if (asked && rules.candidatesFor(visit).includes(asked)) visit.given = await ask(c, asked);
-    const deciding = engine.check(visit, context);
+    // Awaiting what is no promise would cost a refusal from memory a good part of its time.
+    const starting = deployment.current(c.env as object | undefined, context);
+    const runtime = starting instanceof Promise ? await starting : starting;
+    const { rules } = runtime;
+    const visit = new HonoVisit(c, rules.addressSettings);
+    const deciding = runtime.decide(visit, context);
     // A client that leaves now must not take with it the code that would free its slot.
     if (rules.hasSlots) context.waitUntil(Promise.resolve(deciding));
-    const outcome = deciding instanceof Promise ? await deciding : deciding;
-    if (outcome instanceof Rejection) return rejectionResponse(request, outcome);
+    const result = deciding instanceof Promise ? await deciding : deciding;
 
-    const fields = limitFields(outcome, rules.config);
-    c.set("rateLimit", tighter(c.get("rateLimit"), decisionOf(outcome, fields)));
-    if (!outcome.success) {
-      return refusalResponse(
-        request,
-        outcome,
-        fields,
-        rules.named(outcome.tightest?.check.limit.name ?? "")?.spec.response,
-      );
-    }
+    const decision = decisionOf(result, rules.config);
+    c.set("rateLimit", tighter(c.get("rateLimit"), decision));
+    if (!decision.success)
+      return withAppCors(c, c.req.raw, refusalResponse(c.req.raw, result, decision.headers));
     if (rules.addressSettings.proxies) c.set("clientAddress", visit.address?.toString());
 
-    const passage = needsFollowing(outcome) ? new Passage(engine, outcome, visit, context) : undefined;
+    const admission = needsFollowing(result) ? new Admission(runtime, result, visit, context) : undefined;
     try {
-      if (outcome.delayMs > 0) await engine.limiter.awaitTurn(outcome);
-      if (passage) c.req.raw = passage.depart(request);
+      if (result.delayMs > 0) await runtime.limiter.sleep(result.delayMs);
+      if (admission) c.req.raw = admission.watchRequest(c.req.raw);
       await next();
-      if (passage) replaceResponse(c, passage.arrive(c.res));
+      if (admission) replaceResponse(c, admission.watchResponse(c.res));
     } catch (error) {
-      passage?.end();
+      admission?.end();
       throw error;
     }
-    if (outcome.tightest) decorate(c, fields);
+    if (result.tightest) decorate(c, decision.headers);
     return undefined;
   };
 }

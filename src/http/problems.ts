@@ -11,6 +11,7 @@ export interface Problem {
 const TITLES: Readonly<Record<Rejection["status"], string>> = {
   400: "Bad Request",
   403: "Forbidden",
+  408: "Request Timeout",
   413: "Content Too Large",
   415: "Unsupported Media Type",
   503: "Service Unavailable",
@@ -33,6 +34,25 @@ export function ownResponse(
   if (contentType) fields["Content-Type"] = contentType;
   fields["Cache-Control"] = "no-store";
   return new Response(body, { status, headers: fields });
+}
+
+/**
+ * Hono sets the headers of earlier middleware over those of the response that we return. Where these
+ * show that the app has a CORS policy, the policy decides who may read our answer, and we only add to
+ * the fields that it exposes. `app.res` is read only for a request with an Origin, since reading it makes
+ * Hono copy the response.
+ */
+export function withAppCors(app: { readonly res: Response }, request: Request, response: Response): Response {
+  if (!request.headers.has("origin")) return response;
+  const earlier = app.res.headers;
+  // Our `no-store` must not be replaced.
+  earlier.delete("cache-control");
+  if (![...earlier.keys()].some((name) => name.startsWith("access-control-"))) return response;
+  response.headers.delete("access-control-allow-origin");
+  response.headers.delete("access-control-allow-credentials");
+  const exposed = response.headers.get("access-control-expose-headers");
+  if (exposed) earlier.append("access-control-expose-headers", exposed);
+  return response;
 }
 
 /** RFC 9457. */

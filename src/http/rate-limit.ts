@@ -1,12 +1,12 @@
 import type { Context, Env, MiddlewareHandler } from "hono";
-import type { InlinePolicy } from "../rules/inline.ts";
-import type { Given } from "../rules/request/visit.ts";
-import type { Rule } from "../rules/rule.ts";
-import { readCost, shown } from "../rules/schema/values.ts";
-import { readTier } from "../rules/terms.ts";
+import type { Config, RuleFields, RulesFile } from "../rules/schema/config.ts";
+import type { InlinePolicy } from "../rules/schema/inline.ts";
+import { parseConfig } from "../rules/schema/parse.ts";
+import { isCounting } from "../rules/schema/rule.ts";
+import { anything } from "../rules/schema/values.ts";
 import { type Decision, NO_DECISION, tighter } from "../runtime/decision.ts";
 import { Deployment } from "../runtime/deployment.ts";
-import type { Options, RuleFields } from "../runtime/options.ts";
+import { type Options, ParsedRules, rulesIn } from "../runtime/options.ts";
 import { middlewareFor } from "./middleware.ts";
 
 declare module "hono" {
@@ -45,44 +45,18 @@ export interface OneLimit<E extends Env> extends Omit<InlinePolicy, "limit"> {
   readonly priorities?: readonly object[];
 }
 
-export type RateLimitOptions<E extends Env> = (Options | (OneLimit<E> & Omit<Options, "rules">)) & {
-  /** True lets a request pass uncounted. */
-  readonly skip?: PerRequest<E, boolean>;
-};
-
-const unlessFunction = (value: unknown): unknown => (typeof value === "function" ? undefined : value);
-
-function ruleOf<E extends Env>({ key, cost, limit, ...fields }: OneLimit<E>): RuleFields {
-  if ([key].flat().some((part) => /^\s*caller\s*$/i.test(`${part}`)))
-    throw new TypeError("A limit with key: caller would never apply. Give a function.");
-  return {
-    ...fields,
-    key: unlessFunction(key),
-    cost: unlessFunction(cost),
-    limit: typeof limit === "function" ? 1 : limit,
+export type RateLimitOptions<E extends Env> = Omit<Options, "rules"> &
+  (OneLimit<E> | { readonly rules: readonly RuleFields[] | RulesFile | ParsedRules }) & {
+    /** True lets a request pass uncounted. */
+    readonly skip?: PerRequest<E, boolean>;
   };
-}
 
-function readKey(key: unknown): string | undefined {
-  if (key === null || key === undefined) return undefined;
-  if (typeof key === "string" || Number.isFinite(key)) return `${key}`;
+function readObjects(source: string | object): Config {
+  const config = typeof source === "string" ? undefined : parseConfig(source);
+  if (config && !config.jwt) return config;
   throw new TypeError(
-    `The key function must return a string, a number or nothing, not a value of type ${typeof key}.`,
+    'For rules as text, or with a jwt section, write rules: parseRules(file). Import parseRules from "edgelimit".',
   );
-}
-
-/** Undefined where nothing is a function. */
-function askingOf<E extends Env>({
-  key,
-  cost,
-  limit,
-}: OneLimit<E>): ((c: Context<E>, rule: Rule) => Promise<Given>) | undefined {
-  if (![key, cost, limit].some((field) => typeof field === "function")) return undefined;
-  return async (c, { spec }) => ({
-    key: typeof key === "function" ? readKey(await key(c)) : undefined,
-    cost: typeof cost === "function" ? readCost(await cost(c)) : undefined,
-    tier: typeof limit === "function" ? readTier(spec, await limit(c)) : undefined,
-  });
 }
 
 /**
@@ -94,19 +68,16 @@ function askingOf<E extends Env>({
  */
 // biome-ignore lint/suspicious/noExplicitAny: Hono's own default, which suits an app of any type.
 export function rateLimit<E extends Env = any>(options: RateLimitOptions<E>): MiddlewareHandler<E> {
-  const {
-    skip,
-    settings,
-    upstash,
-    log,
-    rules: given,
-    ...fields
-  } = options as Partial<Options> & typeof options;
-  const [stray] = given === undefined ? [] : Object.keys(fields);
-  if (stray) throw new TypeError(`With rules, the option ${shown(stray)} belongs inside them.`);
-  const one = fields as OneLimit<E>;
-  const deployment = new Deployment({ rules: given ?? [ruleOf(one)], settings, upstash, log }, "embedded");
-  const limit = middlewareFor(deployment, askingOf(one) as never) as MiddlewareHandler;
+  const { skip, settings, upstash, log, ...fields } = options;
+  const hasRules = "rules" in fields && fields.rules !== undefined;
+  const source = rulesIn((hasRules ? options : { rules: [fields], settings }) as Options, { skip: anything });
+  const { config, Tokens } =
+    source instanceof ParsedRules ? source : { config: readObjects(source), Tokens: undefined };
+  if (!hasRules && config.rules.some((rule) => isCounting(rule) && rule.key[0]?.kind === "caller"))
+    throw new TypeError("A limit with key: caller would never apply. Give a function.");
+  const limit = middlewareFor(
+    new Deployment({ configFor: () => config, Tokens, upstash, log }),
+  ) as MiddlewareHandler;
   if (!skip) return limit;
   return async (c, next) => {
     if (!(await skip(c))) return limit(c, next);

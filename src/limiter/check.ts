@@ -1,88 +1,71 @@
+import type { Ban } from "../stores/ban.ts";
 import type { Placement } from "../stores/placement.ts";
 import type { Item, Meter, Reading, StoreName } from "../stores/store.ts";
 
-/** A rule as the limiter sees it, for one kind of client. */
-export interface Limit {
+/** Where a rule's records are kept. A store with no objects to choose from has no placement. */
+export interface Location {
+  readonly store: StoreName;
+  readonly placement?: Placement;
+}
+
+/** What the limiter needs to know of a rule. */
+export interface CountingRule extends Location {
   readonly name: string;
-  /** The policy that a caller gave, if this is not one of the rules. */
-  readonly inline?: object;
-  /** Tells apart, in an isolate's caches, limits that share a counter but allow different amounts. */
-  readonly id: string;
-  /** Only a quota has a balance to show. */
-  readonly role: "quota" | "ban" | "shedding";
-  readonly meter: Meter;
-  /** The part of the meter's capacity that lies beyond the stated limit. */
-  readonly margin: number;
-  /** 0 is the highest. */
-  readonly priority: number;
+  /** Its name in the logs and the numbers. */
+  readonly reportedName: string;
+  readonly consistency: "exact" | "leased" | "eventual";
+  readonly onStoreError: "local" | "allow" | "deny";
+  /** Whether it guards against floods from one address, where a rough count is better than refusing everyone. */
+  readonly isFloodGuard: boolean;
   /** How long a request may wait for room before it is refused. */
   readonly waitMs: number;
   /** Whether an admission is held open, to free a slot or to correct its cost. */
   readonly settlesLater: boolean;
-  readonly ban?: Ban;
-  /** Set where an operator has banned the key, which needs no store to tell. */
-  readonly bannedUntilMs?: number;
-  readonly store: StoreName;
-  readonly placement: Placement | undefined;
-  readonly consistency: "exact" | "leased" | "eventual";
-  readonly onStoreError: "local" | "allow" | "deny";
   /** How many clients share one key, as a rank: groups are charged from the narrowest to the widest. */
   readonly width: number;
+  readonly ban?: Ban;
 }
 
-/** Callers can invent any number of names, so their policies are one line in the logs and the numbers. */
-export const reportedName = ({ name, inline }: Limit): string => (inline ? "(inline)" : name);
-
-export interface Ban {
-  /** Counts refusals, and refuses the one that is too many. */
-  readonly strikes: Limit;
-  /** Charged to begin a ban. */
-  readonly entry: Limit;
-  /** The same counter with no room at all, so that a cost of 0 fails while the ban lasts. */
-  readonly gate: Limit;
-}
-
-/** One cost to put to one rule's counter. */
+/** One cost to put to one counter. `Rule` makes them all. */
 export interface Check extends Item {
-  readonly limit: Limit;
+  readonly rule: CountingRule;
   readonly subject: string;
-  /** Joined once, since several caches look it up. */
+  /** Names the counter in this isolate's cache. */
   readonly cacheKey: string;
+  /** Set where an operator has banned the key. */
+  readonly bannedUntilMs?: number;
 }
 
-export const checkOf = (limit: Limit, subject: string, cost: number): Check => ({
-  limit,
-  meter: limit.meter,
-  subject,
-  cacheKey: `${subject} ${limit.id}`,
-  cost,
-});
-
-/** Checks that one atomic store operation decides. */
-export interface Group {
-  readonly store: StoreName;
-  readonly shard: string;
-  readonly subject: string;
-  readonly checks: readonly Check[];
-}
+/** Checks that one atomic store operation decides. They share a subject and a location, and there is at least one. */
+export type Group = readonly Check[];
 
 /** Why a cost was refused, when that is not simply that the limit is spent. */
-export type Reason = "cost-exceeds-limit" | "store-unavailable" | "store-overloaded" | "banned" | "shed";
+export type Reason = "cost-exceeds-limit" | "store-unavailable" | "store-overloaded" | "banned";
 
+/** The answer to one check. */
 export interface Verdict {
   readonly check: Check;
   readonly reading: Reading;
-  /** Who answered: the store, something that this isolate holds, or the failure policy. */
+  /**
+   * Who answered. `memory` is a refusal that needed no call. `local-count` and `policy` stand in for a store
+   * that failed, with a count in this isolate and without one.
+   */
   readonly source: "store" | "memory" | "lease" | "mirror" | "local-count" | "policy";
   readonly reason?: Reason;
   /** Undoes an admission from a lease or a mirror. */
   readonly giveBack?: () => void;
 }
 
-/** The request on whose behalf work is done. Work handed to `waitUntil` outlives it. */
-export interface Context {
-  waitUntil(work: Promise<unknown>): void;
-}
+/** Whether it stops the request. A shadow rule stops nothing, but an operator's ban under one does. */
+export const refuses = ({ check, reading, reason }: Verdict): boolean =>
+  reading.outcome !== "admitted" && (!check.meter.shadow || reason === "banned");
 
-/** For where there is no request to outlive, as in a test under Node. */
-export const DETACHED: Context = { waitUntil() {} };
+export const wouldRefuse = (verdict: Verdict): boolean =>
+  verdict.reading.outcome !== "admitted" && !refuses(verdict);
+
+export const isDegraded = ({ source }: Verdict): boolean => source === "local-count" || source === "policy";
+
+/** Clients of one counter may be allowed different amounts, by their plan or their priority. */
+export const allowTheSame = (a: Meter, b: Meter): boolean =>
+  a === b ||
+  (a.terms === b.terms && a.keep === b.keep && a.shadow === b.shadow && a.maxWaitMs === b.maxWaitMs);

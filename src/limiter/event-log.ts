@@ -1,4 +1,4 @@
-import { type Context, DETACHED } from "./check.ts";
+import { type Context, DETACHED, SharedJob } from "./background.ts";
 
 const QUIET_MS = 5_000;
 
@@ -18,15 +18,16 @@ export interface LogEvent {
 
 export type LogLine = LogEvent & { readonly count: number };
 
-interface Tally {
+interface Repeats {
   quietUntilMs: number;
   unwritten: number;
+  readonly flush: SharedJob;
 }
 
 /** Writes an event when it first happens, and then one line with a count for each five seconds of repeats. */
 export class EventLog {
   readonly #write: (line: LogLine) => void;
-  readonly #tallies = new Map<string, Tally>();
+  readonly #repeats = new Map<string, Repeats>();
 
   constructor(
     write: (line: LogLine) => void = (line) => console.warn(JSON.stringify({ source: "edgelimit", ...line })),
@@ -36,23 +37,24 @@ export class EventLog {
 
   record(event: LogEvent, context: Context): void {
     const key = `${event.event} ${event.rule}`;
-    const tally = this.#tallies.get(key) ?? { quietUntilMs: 0, unwritten: 0 };
-    this.#tallies.set(key, tally);
-    tally.unwritten++;
-    const quietForMs = tally.quietUntilMs - Date.now();
-    if (quietForMs <= 0) {
-      this.#flush(event, tally);
-    } else if (tally.unwritten === 1 && context !== DETACHED) {
-      // Under Node this timer would keep a finished test or replay running.
-      const quiet = new Promise((resolve) => setTimeout(resolve, quietForMs));
-      context.waitUntil(quiet.then(() => this.#flush(event, tally)));
-    }
+    const repeats = this.#repeats.get(key) ?? {
+      quietUntilMs: 0,
+      unwritten: 0,
+      flush: new SharedJob(() => Date.now()),
+    };
+    this.#repeats.set(key, repeats);
+    repeats.unwritten++;
+    const quietForMs = repeats.quietUntilMs - Date.now();
+    if (quietForMs <= 0) this.#flush(event, repeats);
+    // Under Node this timer would keep a finished test or replay running.
+    else if (context !== DETACHED)
+      repeats.flush.schedule(context, quietForMs, () => this.#flush(event, repeats));
   }
 
-  #flush(event: LogEvent, tally: Tally): void {
-    if (tally.unwritten === 0) return;
-    this.#write({ ...event, count: tally.unwritten });
-    tally.unwritten = 0;
-    tally.quietUntilMs = Date.now() + QUIET_MS;
+  #flush(event: LogEvent, repeats: Repeats): void {
+    if (repeats.unwritten === 0) return;
+    this.#write({ ...event, count: repeats.unwritten });
+    repeats.unwritten = 0;
+    repeats.quietUntilMs = Date.now() + QUIET_MS;
   }
 }

@@ -12,7 +12,7 @@ export const newTicket = (): Ticket => ({ id: crypto.randomUUID(), idempotent: f
 
 export const needsSlot = ({ meter }: Check): boolean => holdsSlots(meter);
 
-export const settlesLater = ({ limit }: Check): boolean => limit.settlesLater;
+export const settlesLater = ({ rule }: Check): boolean => rule.settlesLater;
 
 /** A caller's ticket covers every check. Without one, only those that settle later are held. */
 export function holdFor(checks: readonly Check[], ticket: Ticket | undefined): Hold | undefined {

@@ -1,203 +1,147 @@
-import { capacity } from "../algorithms/algorithm.ts";
-import { banCounters, operatorBans, strike, strikesIn, withGates } from "../features/bans.ts";
-import { Shedding } from "../features/shedding.ts";
-import type { Ticket } from "../stores/store.ts";
-import { type Check, type Context, type Group, reportedName, type Verdict } from "./check.ts";
-import type { EventLog } from "./event-log.ts";
-import { GroupDecider } from "./group-decider.ts";
+import { canNeverFit, NEVER_MS, readingOf, type Ticket } from "../stores/store.ts";
+import { type Context, sleep } from "./background.ts";
+import { type Check, type Group, refuses, type Verdict } from "./check.ts";
+import { Counters } from "./counters/counters.ts";
 import { groupChecks } from "./groups.ts";
-import { type Hold, holdFor, settlesLater } from "./hold.ts";
-import { andThen, type Soon } from "./maybe-promise.ts";
-import type { Observer } from "./observer.ts";
-import { type Outcome, outcomeOf, refuses, wouldRefuse } from "./outcome.ts";
-import { StoreClient, type StoreClientOptions } from "./store-client.ts";
-import { sleep } from "./timers.ts";
+import { type Hold, holdFor, needsSlot, settlesLater } from "./hold.ts";
+import { all, andThen, type MaybePromise } from "./maybe-promise.ts";
+import { type Result, resultOf } from "./result.ts";
+import { StoreClient, type StoreOptions } from "./store-client.ts";
 import { WaitingRoom, within } from "./waiting.ts";
 
-const canNeverPass = ({ meter, cost }: Check): boolean =>
-  !meter.shadow && cost + (meter.keep ?? 0) > capacity(meter);
+export interface LimiterOptions extends StoreOptions {
+  /** The share of a limit that this isolate may admit by itself while the store fails. */
+  readonly localShare: number;
+}
 
-const isShedding = ({ limit }: Check): boolean => limit.role === "shedding";
-
-interface Call {
-  readonly checks: readonly Check[];
-  readonly context: Context;
-  readonly ticket: Ticket | undefined;
-  readonly patienceMs: number | undefined;
-  firstRefusedAtMs?: number;
+export interface ChargeOptions {
+  /** Holds every check open, to be settled later. */
+  readonly ticket?: Ticket;
+  /** How long the caller will wait in all, in place of the rules' own `wait`. */
+  readonly patienceMs?: number;
 }
 
 interface Charged {
-  readonly group: Group;
   readonly verdicts: readonly Verdict[];
   readonly ticket: Ticket | undefined;
 }
 
-export interface LimiterOptions extends StoreClientOptions {
-  readonly sleep?: (durationMs: number) => Promise<void>;
-}
+/** A limit of 0 and an operator's ban refuse whatever the count may be. */
+const needsNoCounter = ({ meter, bannedUntilMs }: Check): boolean =>
+  meter.limit === 0 || bannedUntilMs !== undefined;
 
-/** The one decision path behind every interface. An isolate keeps one, shared by its requests. */
+const canNeverPass = ({ meter, cost }: Check): boolean => !meter.shadow && canNeverFit(meter, cost);
+
+/** Decides checks, all of them or none. An isolate keeps one limiter, shared by its requests. */
 export class Limiter {
-  readonly shedding: Shedding;
-  readonly #client: StoreClient;
-  readonly #decider: GroupDecider;
-  readonly #log: EventLog;
-  readonly #now: () => number;
-  readonly #observer: Observer | undefined;
-  readonly #sleep: (durationMs: number) => Promise<void>;
+  readonly client: StoreClient;
+  readonly counters: Counters;
+  readonly sleep: (durationMs: number) => Promise<void>;
   readonly #waiting: WaitingRoom;
 
   constructor(options: LimiterOptions) {
-    this.#sleep = options.sleep ?? sleep;
-    this.#waiting = new WaitingRoom(options.now);
-    this.#client = new StoreClient(options);
-    this.#decider = new GroupDecider(this.#client, options.storeTimeoutMs, options.now);
-    this.shedding = new Shedding(this.#client, options.now);
-    this.#log = options.log;
-    this.#now = options.now;
-    this.#observer = options.observer;
+    this.client = new StoreClient(options);
+    this.counters = new Counters(this.client, options.localShare, typeof options.stores === "function");
+    this.sleep = options.clock.sleep?.bind(options.clock) ?? sleep;
+    this.#waiting = new WaitingRoom(this.client.now);
   }
 
-  /**
-   * Charges every check, or none. Under a ticket, or a rule that settles later, an admission has a hold.
-   * `patienceMs` is how long the caller will wait in all, in place of the rules' own `wait`.
-   */
-  charge(checks: readonly Check[], context: Context, ticket?: Ticket, patienceMs?: number): Soon<Outcome> {
-    return this.#try({ checks, context, ticket, patienceMs }, 0);
-  }
-
-  /** The store only hands out the time: the wait happens here, so that no object stays awake for it. */
-  awaitTurn({ delayMs }: Outcome): Promise<void> {
-    return this.#sleep(delayMs);
+  /** Charges every check or none, waiting for room if that is allowed. */
+  charge(checks: readonly Check[], context: Context, options: ChargeOptions = {}): MaybePromise<Result> {
+    const { ticket, patienceMs } = options;
+    let firstRefusedAtMs: number | undefined;
+    const attempt = (waitedMs: number): MaybePromise<Result> => {
+      const bounded = patienceMs === undefined ? checks : within(checks, Math.max(0, patienceMs - waitedMs));
+      return andThen(this.#chargeNow(bounded, context, ticket), (result) => {
+        const sleepMs = result.outcome === "wait" && this.#waiting.enter(result, waitedMs, patienceMs);
+        if (!sleepMs) return waitedMs > 0 ? { ...result, waitedMs } : result;
+        // Round trips count towards the wait, as well as sleeps.
+        firstRefusedAtMs ??= this.client.now();
+        const soFarMs = Math.max(waitedMs, this.client.now() - firstRefusedAtMs);
+        return this.sleep(sleepMs).then(() => attempt(soFarMs + sleepMs));
+      });
+    };
+    return attempt(0);
   }
 
   /** Says whether the store would pass the checks, and spends nothing. */
-  async peek(checks: readonly Check[], context: Context): Promise<Outcome> {
-    const banned = operatorBans(checks, this.#now);
-    if (banned) return outcomeOf(banned);
-    const verdicts = await Promise.all(
-      groupChecks(withGates(checks)).map((group) => this.#client.ask("peek", group, context)),
-    );
-    return outcomeOf(verdicts.flat());
+  async peek(checks: readonly Check[], context: Context): Promise<Result> {
+    const groups = groupChecks(checks.filter((check) => !needsNoCounter(check)));
+    const verdicts = await all(groups.map((group) => this.counters.ask("peek", group, context)));
+    return resultOf([...this.#withoutCounter(checks), ...verdicts.flat()]);
+  }
+
+  /** The refusal of some checks, if this isolate knows it with no call. It changes nothing. */
+  knownRefusal(checks: readonly Check[]): Result | undefined {
+    const verdicts = [...this.#withoutCounter(checks), ...this.counters.recentRefusals(checks)];
+    return verdicts.some(refuses) ? resultOf(verdicts) : undefined;
   }
 
   /** Gives counters their whole limit back. Throws if the store does not confirm it. */
   async reset(checks: readonly Check[], context: Context): Promise<void> {
-    const counters = [...checks, ...banCounters(checks)];
-    for (const check of counters) this.#decider.forget(check);
-    await Promise.all(groupChecks(counters).map((group) => this.#client.change("reset", group, context)));
-  }
-
-  /** Lifts the bans that rules have imposed, and leaves the counts. */
-  unban(checks: readonly Check[], context: Context): Promise<void> {
-    return this.reset(banCounters(checks), context);
+    await Promise.all(groupChecks(checks).map((group) => this.counters.change("reset", group, context)));
   }
 
   /**
-   * Settles a hold at its checks' costs, or renews it. False if it was no longer open. Throws if the
-   * store does not confirm it, and is then safe to repeat.
+   * Settles a hold at its checks' costs, or renews it. False if it was no longer open, or if a slot to be
+   * renewed has been lost. Throws if the store does not confirm it, and is then safe to repeat.
    */
   async amend(kind: "settle" | "renew", { checks, ticket }: Hold, context: Context): Promise<boolean> {
+    const groups = groupChecks(checks);
     const wereOpen = await Promise.all(
-      groupChecks(checks).map((group) => this.#client.change(kind, group, context, ticket)),
+      groups.map((group) => this.counters.change(kind, group, context, { ticket })),
     );
-    return wereOpen.includes(true);
+    const lostSlot =
+      kind === "renew" && groups.some((group, index) => !wereOpen[index] && group.some(needsSlot));
+    return wereOpen.includes(true) && !lostSlot;
   }
 
-  /** Settles a hold in the background. If the store cannot be reached, its slots expire. */
+  /** Settles a hold in the background. If the store cannot be reached, that is logged and its slots expire. */
   release({ checks, ticket }: Hold, context: Context): void {
-    for (const group of groupChecks(checks)) this.#client.release(group, context, ticket);
-  }
-
-  #try(call: Call, waitedMs: number): Soon<Outcome> {
-    const { checks, patienceMs } = call;
-    const bounded = patienceMs === undefined ? checks : within(checks, Math.max(0, patienceMs - waitedMs));
-    return andThen(this.#attempt(bounded, call), (outcome) => this.#conclude(outcome, call, waitedMs));
-  }
-
-  #conclude(outcome: Outcome, call: Call, waitedMs: number): Soon<Outcome> {
-    if (outcome.success) return this.#observed(waitedMs > 0 ? { ...outcome, waitedMs } : outcome);
-    const sleepMs = this.#waiting.enter(outcome, waitedMs, call.patienceMs);
-    if (sleepMs) {
-      // Round trips count towards the wait, as well as sleeps.
-      call.firstRefusedAtMs ??= this.#now();
-      const sleptMs = Math.max(waitedMs, this.#now() - call.firstRefusedAtMs) + sleepMs;
-      return this.#sleep(sleepMs).then(() => this.#try(call, sleptMs));
+    for (const group of groupChecks(checks)) {
+      context.waitUntil(
+        this.counters.change("settle", group, context, { ticket, inBackground: true }).catch(() => {}),
+      );
     }
-    const strikes = strikesIn(outcome.verdicts);
-    if (strikes.length === 0) return this.#observed(waitedMs > 0 ? { ...outcome, waitedMs } : outcome);
-    return Promise.all(strikes.map(({ check }) => strike(check, this.#client, call.context))).then((bans) =>
-      this.#observed(outcomeOf([...outcome.verdicts, ...bans.flat()])),
-    );
   }
 
-  #observed(outcome: Outcome): Outcome {
-    this.#observer?.decided(outcome);
-    return outcome;
-  }
-
-  #attempt(given: readonly Check[], call: Call): Soon<Outcome> {
-    const { context, ticket } = call;
-    const banned = operatorBans(given, this.#now);
-    if (banned) return outcomeOf(banned);
-    const checks = given.some(isShedding) ? given.filter((check) => !isShedding(check)) : given;
+  #chargeNow(given: readonly Check[], context: Context, ticket: Ticket | undefined): MaybePromise<Result> {
+    const uncounted = this.#withoutCounter(given);
+    if (uncounted.some(refuses)) return resultOf(uncounted);
+    const checks = uncounted.length > 0 ? given.filter((check) => !needsNoCounter(check)) : given;
     // A cost that can never pass settles the matter, and another rule's wait would be a false promise.
-    const groups = groupChecks(withGates(checks.some(canNeverPass) ? checks.filter(canNeverPass) : checks));
-    for (const group of groups) this.#client.weigh(group);
-    // Only the store knows whether an idempotent call has already been paid for.
-    const foreseen = ticket?.idempotent ? undefined : this.#foresee(groups, context, ticket);
-    if (foreseen) return outcomeOf(foreseen);
+    const groups = groupChecks(checks.some(canNeverPass) ? checks.filter(canNeverPass) : checks);
 
-    // Shedding comes before any charge, so that an overload costs the store nothing.
-    const shed =
-      given === checks ? [] : given.filter(isShedding).map((check) => this.shedding.decide(check, context));
-    if (shed.some(refuses)) return outcomeOf(shed);
+    // Only the store knows whether an idempotent call has already been paid for.
+    const known: Verdict[] = [];
+    for (const group of ticket?.idempotent ? [] : groups)
+      known.push(...this.counters.preview(group, context));
+    if (known.length > 0) return resultOf(known);
 
     const hold = holdFor(checks, ticket);
-    return andThen(this.#chargeInTurn(groups, [], call, hold), (verdicts) => {
-      if (verdicts.some(refuses)) return outcomeOf(verdicts);
-      const all = shed.length > 0 ? shed.concat(verdicts) : verdicts;
-      for (const verdict of all) {
-        if (wouldRefuse(verdict))
-          this.#log.record({ event: "shadow-refused", rule: reportedName(verdict.check.limit) }, context);
-      }
-      return outcomeOf(all, hold);
+    const charged: Charged[] = [];
+    const chargeNext = (admitted: readonly Verdict[]): MaybePromise<Result> => {
+      const group: Group | undefined = groups[charged.length];
+      if (!group) return resultOf(admitted, hold);
+      const own = ticket ?? (group.some(settlesLater) ? hold?.ticket : undefined);
+      return andThen(this.counters.charge(group, context, own), (verdicts) => {
+        if (verdicts.some(refuses)) return andThen(this.#refund(charged, context), () => resultOf(verdicts));
+        charged.push({ verdicts, ticket: own });
+        return chargeNext(admitted.length > 0 ? admitted.concat(verdicts) : verdicts);
+      });
+    };
+    return chargeNext(uncounted);
+  }
+
+  #refund(charged: readonly Charged[], context: Context): MaybePromise<unknown> {
+    return all(charged.map(({ verdicts, ticket }) => this.counters.refund(verdicts, context, ticket)));
+  }
+
+  #withoutCounter(checks: readonly Check[]): Verdict[] {
+    return checks.filter(needsNoCounter).map((check): Verdict => {
+      if (check.bannedUntilMs === undefined) return { check, reading: readingOf(NEVER_MS), source: "memory" };
+      const waitMs = Math.max(1, check.bannedUntilMs - this.client.now());
+      return { check, reading: readingOf(waitMs), source: "memory", reason: "banned" };
     });
-  }
-
-  /** The verdicts of every group, or else of the first that refuses, with those already `charged` refunded. */
-  #chargeInTurn(
-    groups: readonly Group[],
-    charged: Charged[],
-    call: Call,
-    hold: Hold | undefined,
-  ): Soon<Verdict[]> {
-    const group = groups[charged.length];
-    if (!group) return charged.reduce<Verdict[]>((all, { verdicts }) => all.concat(verdicts), []);
-    const ticket = call.ticket ?? (hold && group.checks.some(settlesLater) ? hold.ticket : undefined);
-    const charging = this.#decider.charge(group, call.context, ticket);
-    if (groups.length === 1) return charging;
-    return andThen(charging, (verdicts) => {
-      if (verdicts.some(refuses)) return andThen(this.#refund(charged, call.context), () => verdicts);
-      charged.push({ group, verdicts, ticket });
-      return this.#chargeInTurn(groups, charged, call, hold);
-    });
-  }
-
-  #refund(charged: readonly Charged[], context: Context): Soon<unknown> {
-    if (charged.length === 0) return undefined;
-    return Promise.all(
-      charged.map(({ group, verdicts, ticket }) => this.#decider.refund(group, verdicts, context, ticket)),
-    );
-  }
-
-  #foresee(groups: readonly Group[], context: Context, ticket: Ticket | undefined): Verdict[] | undefined {
-    let refusals: Verdict[] | undefined;
-    for (const group of groups) {
-      const verdicts = this.#decider.foresee(group, context, ticket);
-      if (verdicts) refusals = refusals?.concat(verdicts) ?? verdicts;
-    }
-    return refusals;
   }
 }

@@ -1,188 +1,105 @@
-import type { Sample } from "../algorithms/adaptive.ts";
-import type { Operation, Reading, Store, StoreName, Ticket } from "../stores/store.ts";
+import { banLog } from "../stores/ban.ts";
+import type { Clock } from "../stores/clock.ts";
+import { MemoryStore } from "../stores/memory.ts";
+import {
+  type CounterOperation,
+  type Operation,
+  type Reading,
+  readingOf,
+  type Store,
+  type StoreName,
+  type Ticket,
+} from "../stores/store.ts";
+import type { Context } from "./background.ts";
 import { StoreFailure } from "./breaker.ts";
-import { type Check, type Context, type Group, reportedName, type Verdict } from "./check.ts";
-import { directTo } from "./direct.ts";
+import type { Check, Group, Location, Verdict } from "./check.ts";
 import type { EventLog } from "./event-log.ts";
-import { Fallback } from "./fallback.ts";
-import type { Soon } from "./maybe-promise.ts";
-import type { Observer } from "./observer.ts";
-import { RefusalMemory } from "./refusal-memory.ts";
-import { type Answer, type Carrier, Dispatcher } from "./transport.ts";
+import { shardFor } from "./groups.ts";
+import { andThen, type MaybePromise } from "./maybe-promise.ts";
+import { type Answer, Transport } from "./transport.ts";
 
-export interface StoreClientOptions {
-  readonly openStore: (name: StoreName) => Store;
+export interface StoreOptions {
+  /** Opens a store by name, and throws if it is not set up. A memory store takes the place of them all. */
+  readonly stores: ((name: StoreName) => Store) | MemoryStore;
   readonly storeTimeoutMs: number;
-  /** The share of a limit that this isolate may admit by itself while the store fails. */
-  readonly localShare: number;
+  readonly clock: Clock;
   readonly log: EventLog;
-  readonly observer?: Observer;
-  readonly now: () => number;
+  readonly onCall?: (store: StoreName, elapsedMs: number, failed: boolean) => void;
 }
 
-const operationOn = (kind: Operation["kind"], { subject, checks }: Group, ticket?: Ticket): Operation => ({
-  kind,
-  subject,
-  items: checks,
-  ticket,
-});
+/** These ask whether a key may pass, so they read its ban too. */
+const READS_BANS: readonly Operation["kind"][] = ["charge", "peek", "report"];
 
-/** Puts groups to their stores, remembers what they say, and answers for one that fails. */
+export interface SendOptions {
+  readonly ticket?: Ticket;
+  /** No request waits for it, so it can wait for a batch. */
+  readonly inBackground?: boolean;
+}
+
+/** Puts operations to their stores. A failure is an answer like any other. */
 export class StoreClient {
-  readonly refusals = new RefusalMemory();
-  readonly #options: StoreClientOptions;
-  readonly #carriers = new Map<StoreName, Carrier>();
-  readonly #fallback: Fallback;
-  readonly #log: EventLog;
-  readonly #now: () => number;
+  readonly timeoutMs: number;
+  readonly now: () => number;
+  readonly #options: StoreOptions;
+  readonly #transports = new Map<StoreName, Transport>();
 
-  constructor(options: StoreClientOptions) {
-    const { localShare, log, now } = options;
+  constructor(options: StoreOptions) {
+    this.timeoutMs = options.storeTimeoutMs;
+    this.now = () => options.clock.now();
     this.#options = options;
-    this.#fallback = new Fallback(localShare, this.refusals, now);
-    this.#log = log;
-    this.#now = now;
   }
 
-  weigh(group: Group): void {
-    this.#carrierFor(group).weigh(group.shard, group.subject);
-  }
-
-  ask(kind: "charge" | "peek", group: Group, context: Context, ticket?: Ticket): Soon<Verdict[]> {
-    const askedAtMs = this.#now();
-    const sending = this.#carrierFor(group).send(group.shard, operationOn(kind, group, ticket), context);
-    // A store that answers at once needs nothing remembered for it.
-    if (Array.isArray(sending)) return verdictsOf(group.checks, sending);
-    return sending.then((answer) =>
-      answer instanceof StoreFailure
-        ? this.decideWithout(answer, kind, group, context, ticket)
-        : this.#learn(group.checks, answer, askedAtMs),
-    );
-  }
-
-  /** Decides by the failure policy. */
-  decideWithout(
-    failure: StoreFailure,
-    kind: "charge" | "peek",
-    group: Group,
+  execute(
+    location: Location,
+    operation: Operation,
     context: Context,
-    ticket?: Ticket,
-  ): Verdict[] {
-    this.#report(failure, group, context);
-    const flooding =
-      failure.overloaded && this.#carrierFor(group).isAmongHeaviest(group.shard, group.subject);
-    return this.#fallback.decide(operationOn(kind, group, ticket), group.checks, flooding);
-  }
-
-  /**
-   * Applies a change to the store and to the local counts, since either may hold what it is about.
-   * False if its ticket was open in neither. Throws if the store does not confirm it.
-   */
-  async change(
-    kind: "reset" | "settle" | "renew",
-    group: Group,
-    context: Context,
-    ticket?: Ticket,
-  ): Promise<boolean> {
-    const operation = operationOn(kind, group, ticket);
-    const local = this.#fallback.apply(operation);
-    const answer = await this.#carrierFor(group).send(group.shard, operation, context);
-    this.#changed(group, answer, context);
-    if (answer instanceof StoreFailure) throw new Error(`The ${kind} was not confirmed. ${answer.message}`);
-    return answer[0]?.waitMs === 0 || local[0]?.waitMs === 0;
-  }
-
-  /** Settles a ticket in the background. */
-  release(group: Group, context: Context, ticket: Ticket): void {
-    const operation = operationOn("settle", group, ticket);
-    this.#fallback.apply(operation);
-    this.#carrierFor(group).post(group.shard, operation, context, (answer, sender) =>
-      this.#changed(group, answer, sender),
-    );
-  }
-
-  /** Sends an operation that no request waits for. `then` may run in another request, or never. */
-  post(
-    kind: Operation["kind"],
-    group: Group,
-    context: Context,
-    then?: (answer: Answer, context: Context) => void,
-  ): void {
-    this.#carrierFor(group).post(group.shard, operationOn(kind, group), context, (answer, sender) => {
-      if (!(answer instanceof StoreFailure)) {
-        for (const verdict of verdictsOf(group.checks, answer)) this.#fallback.learn(verdict, this.#now());
-      }
-      then?.(answer, sender);
-    });
-  }
-
-  pool(group: Group, sample: Sample, context: Context, then: (answer: Answer) => void): void {
-    this.#carrierFor(group).post(
-      group.shard,
-      { ...operationOn("pool", group), sample },
-      context,
-      (answer, sender) => {
-        if (answer instanceof StoreFailure) this.#report(answer, group, sender);
-        then(answer);
-      },
-    );
-  }
-
-  /** Takes back what a group was charged here. If the store fails now, the charge stands. */
-  async refund(group: Group, verdicts: readonly Verdict[], context: Context, ticket?: Ticket): Promise<void> {
-    const spentIn = (place: Verdict["source"]): Group => ({
-      ...group,
-      checks: verdicts
-        .filter(({ source, reading }) => source === place && reading.waitMs === 0)
-        .map(({ check, reading }) => ({ ...check, stamp: reading.stamp })),
-    });
-    this.#fallback.apply(operationOn("refund", spentIn("local-count"), ticket));
-    const stored = spentIn("store");
-    if (stored.checks.length === 0) return;
-    const answer = await this.#carrierFor(group).send(
-      group.shard,
-      operationOn("refund", stored, ticket),
-      context,
-    );
-    this.#changed(stored, answer, context);
-  }
-
-  /** After a change, what was remembered no longer holds. */
-  #changed(group: Group, answer: Answer, context: Context): void {
-    if (answer instanceof StoreFailure) this.#report(answer, group, context);
-    else if (answer[0]?.waitMs === 0) this.#learn(group.checks, answer, this.#now());
-  }
-
-  #learn(checks: readonly Check[], readings: readonly Reading[], askedAtMs: number): Verdict[] {
-    const nowMs = this.#now();
-    const verdicts = verdictsOf(checks, readings);
-    this.refusals.learn(verdicts, askedAtMs, nowMs);
-    for (const verdict of verdicts) this.#fallback.learn(verdict, nowMs);
-    return verdicts;
-  }
-
-  #report(failure: StoreFailure, { checks }: Group, context: Context): void {
-    for (const { limit } of checks) {
-      this.#log.record({ event: "degraded", rule: reportedName(limit), detail: failure.message }, context);
+    inBackground = false,
+  ): MaybePromise<Answer> {
+    const { stores, onCall } = this.#options;
+    if (stores instanceof MemoryStore) return stores.apply(operation);
+    const { store } = location;
+    let transport = this.#transports.get(store);
+    if (!transport) {
+      transport = new Transport(stores(store), this.timeoutMs, this.now, (...call) =>
+        onCall?.(store, ...call),
+      );
+      this.#transports.set(store, transport);
     }
+    return transport.send(shardFor(location, operation.subject), operation, context, !inBackground);
   }
 
-  #carrierFor({ store }: Group): Carrier {
-    return this.#carriers.get(store) ?? this.#open(store);
+  /** Sends one operation on a group's counters, and answers with a verdict for each check. */
+  send(
+    kind: CounterOperation["kind"],
+    group: Group,
+    context: Context,
+    { ticket, inBackground }: SendOptions = {},
+  ): MaybePromise<Verdict[] | StoreFailure> {
+    const { rule, subject } = group[0] as Check;
+    const readsBans = group.some(hasBan) && READS_BANS.includes(kind);
+    const items = readsBans
+      ? [...group, ...group.flatMap(({ rule: { ban } }) => (ban ? { meter: banLog(ban, 0), cost: 0 } : []))]
+      : group;
+    return andThen(this.execute(rule, { kind, subject, items, ticket }, context, inBackground), (answer) => {
+      if (answer instanceof StoreFailure) return answer;
+      let nextBan = group.length;
+      return group.map((check, index) => {
+        const verdict: Verdict = { check, reading: answer[index] as Reading, source: "store" };
+        const bannedForMs = readsBans && hasBan(check) ? (answer[nextBan++] as Reading).resetMs : 0;
+        return bannedForMs > 0 ? banned(verdict, bannedForMs) : verdict;
+      });
+    });
   }
 
-  #open(name: StoreName): Carrier {
-    const { openStore, storeTimeoutMs, observer, now } = this.#options;
-    const store = openStore(name);
-    const carrier = store.apply
-      ? directTo(store.apply.bind(store))
-      : new Dispatcher(store, storeTimeoutMs, now, (elapsedMs, failed) =>
-          observer?.called(name, elapsedMs, failed),
-        );
-    this.#carriers.set(name, carrier);
-    return carrier;
+  logFailure({ message }: StoreFailure, rule: string, context: Context): void {
+    this.#options.log.record({ event: "degraded", rule, detail: message }, context);
   }
 }
 
-const verdictsOf = (checks: readonly Check[], readings: readonly Reading[]): Verdict[] =>
-  checks.map((check, index) => ({ check, reading: readings[index] as Reading, source: "store" }));
+const hasBan = ({ rule }: Check): boolean => rule.ban !== undefined;
+
+/** The verdict of a key that is banned. Its wait also covers a limit that stays spent for longer than the ban. */
+export function banned({ check, reading, source }: Verdict, forMs: number): Verdict {
+  const waitMs = Math.max(forMs, reading.outcome === "wait" ? reading.waitMs : 0);
+  return { check, reading: readingOf(waitMs, { state: reading.state }), source, reason: "banned" };
+}

@@ -1,14 +1,12 @@
 import QuickLRU from "quick-lru";
-import { isGlobal, type Operation, type Reading, type Store } from "../stores/store.ts";
+import type { Operation, Reading, Store } from "../stores/store.ts";
+import { awaitShared, type Context, SharedJob, sleep } from "./background.ts";
 import { Breaker, StoreFailure } from "./breaker.ts";
-import type { Context } from "./check.ts";
-import { RecentSubjects } from "./recent-subjects.ts";
-import { awaitShared, sleep } from "./timers.ts";
 
 const MAX_BATCH_OPERATIONS = 256;
 const MAX_SHARDS_TRACKED = 1_000;
 
-/** How long a batch waits for company. It never waits for another batch's reply. */
+/** How long a batch waits for more operations. It never waits for another batch's reply. */
 const GATHER_MS = 1;
 
 /** A batch still unsent at this age has lost the request that was to send it. */
@@ -16,111 +14,73 @@ const ABANDONED_AFTER_MS = 100;
 
 export type Answer = Reading[] | StoreFailure;
 
-type Waiter = (answer: Answer, context: Context) => void;
-
 type OnCall = (elapsedMs: number, failed: boolean) => void;
 
 interface Batch {
-  readonly openedAtMs: number;
   readonly operations: Operation[];
-  readonly waiters: Waiter[];
+  readonly waiters: ((answer: Answer) => void)[];
 }
 
 interface Shard {
   readonly name: string;
   readonly breaker: Breaker;
-  readonly recent: RecentSubjects;
-  gathering: Batch | undefined;
-}
-
-/** What takes operations to one store. */
-export interface Carrier {
-  /** Sends the operation at most once. Never rejects: a failure is an answer. */
-  send(shard: string, operation: Operation, context: Context): Reading[] | Promise<Answer>;
-  /** The same, for work that no request waits for. `waiter` may run in another request, or never. */
-  post(shard: string, operation: Operation, context: Context, waiter: Waiter): void;
-  /** Counts a request towards its subject's weight, whether or not it gets as far as a call. */
-  weigh(shard: string, subject: string): void;
-  isAmongHeaviest(shard: string, subject: string): boolean;
+  readonly gathering: SharedJob;
+  batch: Batch | undefined;
 }
 
 /** Carries operations to a distant store: in batches, within a deadline, behind a breaker for each shard. */
-export class Dispatcher implements Carrier {
+export class Transport {
   readonly #store: Store;
   readonly #deadlineMs: number;
   readonly #now: () => number;
   readonly #onCall: OnCall;
   readonly #shards = new QuickLRU<string, Shard>({ maxSize: MAX_SHARDS_TRACKED });
-  #batchesUnderWay = 0;
+  readonly #batchesUnderWay = new Set<SharedJob>();
 
   constructor(store: Store, deadlineMs: number, now: () => number, onCall: OnCall) {
-    this.#onCall = onCall;
     this.#store = store;
     this.#deadlineMs = deadlineMs;
     this.#now = now;
+    this.#onCall = onCall;
   }
 
-  send(shard: string, operation: Operation, context: Context): Promise<Answer> {
-    return awaitShared<Answer>(
-      (resolve) => this.#enqueue(shard, operation, context, resolve, this.#batchesUnderWay === 0),
-      this.#deadlineMs + ABANDONED_AFTER_MS,
-      () => this.#timedOut(),
-    );
-  }
-
-  post(shard: string, operation: Operation, context: Context, waiter: Waiter): void {
-    this.#enqueue(shard, operation, context, waiter, false);
-  }
-
-  weigh(shard: string, subject: string): void {
-    // A site-wide key is busy by nature, and refusing it would refuse everyone.
-    if (!isGlobal(subject)) this.#shardNamed(shard).recent.add(subject);
-  }
-
-  isAmongHeaviest(shard: string, subject: string): boolean {
-    return this.#shardNamed(shard).recent.isAmongHeaviest(subject);
-  }
-
-  #enqueue(name: string, operation: Operation, context: Context, waiter: Waiter, atOnce: boolean): void {
+  /** Sends the operation at most once. Never rejects: a failure is an answer. */
+  send(name: string, operation: Operation, context: Context, isUrgent: boolean): Promise<Answer> {
     const shard = this.#shardNamed(name);
-    const nowMs = this.#now();
-    const failure = shard.breaker.block(nowMs);
-    const open = shard.gathering;
-    if (failure) {
-      waiter(failure, context);
-    } else if (
-      open &&
-      open.operations.length < MAX_BATCH_OPERATIONS &&
-      nowMs - open.openedAtMs < ABANDONED_AFTER_MS
-    ) {
-      open.operations.push(operation);
-      open.waiters.push(waiter);
-    } else {
+    const failure = shard.breaker.block(this.#now());
+    if (failure) return Promise.resolve(failure);
+    const enqueue = (waiter: (answer: Answer) => void): void => {
+      const open = shard.batch;
+      if (open && open.operations.length < MAX_BATCH_OPERATIONS && shard.gathering.isRunning) {
+        open.operations.push(operation);
+        open.waiters.push(waiter);
+        return;
+      }
+      const gathers = !isUrgent || this.#isBusy();
       // The batch serves other requests too, so it must outlive this one's client.
       context.waitUntil(
-        this.#deliver(
-          shard,
-          { openedAtMs: nowMs, operations: [operation], waiters: [waiter] },
-          context,
-          atOnce,
-        ),
+        this.#deliver(shard, { operations: [operation], waiters: [waiter] }, context, gathers),
       );
-    }
+    };
+    return awaitShared(enqueue, this.#deadlineMs + ABANDONED_AFTER_MS, () => this.#timedOut());
   }
 
-  async #deliver(shard: Shard, batch: Batch, context: Context, atOnce: boolean): Promise<void> {
-    this.#batchesUnderWay++;
-    if (!atOnce) {
-      shard.gathering = batch;
+  async #deliver(shard: Shard, batch: Batch, context: Context, gathers: boolean): Promise<void> {
+    const job = new SharedJob(this.#now);
+    job.begin(this.#deadlineMs);
+    this.#batchesUnderWay.add(job);
+    if (gathers) {
+      const gathered = shard.gathering.begin(ABANDONED_AFTER_MS);
+      shard.batch = batch;
       await sleep(GATHER_MS);
-      if (shard.gathering === batch) shard.gathering = undefined;
+      gathered();
     }
     const sentAtMs = this.#now();
     const results = await this.#call(shard, batch.operations, context);
     this.#onCall(this.#now() - sentAtMs, results instanceof StoreFailure);
-    this.#batchesUnderWay--;
+    this.#batchesUnderWay.delete(job);
     batch.waiters.forEach((waiter, index) => {
-      waiter(results instanceof StoreFailure ? results : (results[index] as Reading[]), context);
+      waiter(results instanceof StoreFailure ? results : (results[index] as Reading[]));
     });
   }
 
@@ -147,6 +107,14 @@ export class Dispatcher implements Carrier {
     }
   }
 
+  #isBusy(): boolean {
+    for (const job of this.#batchesUnderWay) {
+      if (job.isRunning) return true;
+      this.#batchesUnderWay.delete(job);
+    }
+    return false;
+  }
+
   #timedOut(): StoreFailure {
     return new StoreFailure(`The store gave no answer within ${this.#deadlineMs} ms.`);
   }
@@ -154,7 +122,7 @@ export class Dispatcher implements Carrier {
   #shardNamed(name: string): Shard {
     let shard = this.#shards.get(name);
     if (!shard) {
-      shard = { name, breaker: new Breaker(), recent: new RecentSubjects(), gathering: undefined };
+      shard = { name, breaker: new Breaker(), gathering: new SharedJob(this.#now), batch: undefined };
       this.#shards.set(name, shard);
     }
     return shard;

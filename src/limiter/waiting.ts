@@ -1,7 +1,7 @@
-import type { Check } from "./check.ts";
+import { type Check, refuses } from "./check.ts";
+import { SLOT_REFUSAL_MS } from "./counters/refusals.ts";
 import { needsSlot } from "./hold.ts";
-import { type Outcome, refuses } from "./outcome.ts";
-import { SLOT_REFUSAL_MS } from "./refusal-memory.ts";
+import type { Result } from "./result.ts";
 
 /** Past this many requests waiting for room in one isolate, further ones are refused at once. */
 const MAX_WAITING = 1_000;
@@ -14,7 +14,7 @@ const slotPollMs = (waitedMs: number): number =>
 export const within = (checks: readonly Check[], leftMs: number): Check[] =>
   checks.map((check) =>
     leftMs < (check.meter.maxWaitMs ?? 0)
-      ? { ...check, meter: { ...check.meter, maxWaitMs: leftMs }, cacheKey: `${check.cacheKey} ${leftMs}` }
+      ? { ...check, meter: { ...check.meter, maxWaitMs: leftMs } }
       : check,
   );
 
@@ -31,7 +31,7 @@ export class WaitingRoom {
    * Takes a place, if the wait is within the caller's patience, or else that of every rule that refused.
    * Returns how long to sleep before trying again.
    */
-  enter({ verdicts, reason }: Outcome, waitedMs: number, patienceMs: number | undefined): number | undefined {
+  enter({ verdicts, reason }: Result, waitedMs: number, patienceMs: number | undefined): number | undefined {
     if (reason) return undefined;
     let leftMs = Number.POSITIVE_INFINITY;
     let roomMs = 0;
@@ -39,8 +39,8 @@ export class WaitingRoom {
     for (const verdict of verdicts) {
       if (!refuses(verdict)) continue;
       const { check, reading } = verdict;
-      leftMs = Math.min(leftMs, (patienceMs ?? check.limit.waitMs) - waitedMs);
-      if (!needsSlot(check)) roomMs = Math.max(roomMs, Number(reading.waitMs));
+      leftMs = Math.min(leftMs, (patienceMs ?? check.rule.waitMs) - waitedMs);
+      if (!needsSlot(check)) roomMs = Math.max(roomMs, reading.waitMs);
       if (patienceMs !== undefined && check.meter.maxWaitMs !== undefined)
         turnMs = Math.max(turnMs, reading.resetMs);
     }

@@ -1,10 +1,10 @@
 import type { Check } from "../limiter/check.ts";
-import { type Outcome, refuses, wouldRefuse } from "../limiter/outcome.ts";
-import { policyOf } from "../rules/policy.ts";
-import type { Rejection } from "../rules/request/rejection.ts";
+import { windowMsOf } from "../rules/policy.ts";
 import type { Visit } from "../rules/request/visit.ts";
 import type { RuleSet } from "../rules/rule-set.ts";
 import type { RuleSpec } from "../rules/schema/rule.ts";
+import { type RequestResult, shadowRefusals } from "../runtime/result.ts";
+import { addressKey } from "../stores/subject.ts";
 import type { LogEntry } from "./formats/format.ts";
 import { Peaks, type Spread } from "./peaks.ts";
 import { type RefusedKey, RefusedKeys } from "./refused-keys.ts";
@@ -38,7 +38,7 @@ export interface Summary {
   readonly timeline: readonly Step[];
 }
 
-interface Tally {
+interface RuleTotals {
   readonly spec: RuleSpec | undefined;
   readonly peaks: Peaks | undefined;
   requests: number;
@@ -51,36 +51,34 @@ interface Tally {
 /** What a replay has found so far, in memory that does not grow with the number of lines. */
 export class Findings {
   readonly #rules: RuleSet;
-  readonly #tallies = new Map<string, Tally>();
+  readonly #totals = new Map<string, RuleTotals>();
   readonly #keys = new RefusedKeys();
   readonly #timeline = new Timeline();
   #delayed = 0;
 
   constructor(rules: RuleSet) {
     this.#rules = rules;
-    for (const { spec } of rules.all) this.#tallyFor(spec.name);
+    for (const { spec } of rules.counting) this.#totalsFor(spec.name);
   }
 
-  met({ limit, subject }: Check, cost: number, { atMs, line }: LogEntry): void {
-    const tally = this.#tallyFor(limit.name);
-    if (tally.lastMetLine !== line) tally.requests++;
-    tally.lastMetLine = line;
-    tally.peaks?.add(subject, atMs, cost);
+  met({ rule, subject }: Check, cost: number, { atMs, line }: LogEntry): void {
+    const totals = this.#totalsFor(rule.name);
+    if (totals.lastMetLine !== line) totals.requests++;
+    totals.lastMetLine = line;
+    totals.peaks?.add(subject, atMs, cost);
   }
 
-  decided({ success, verdicts, delayMs, waitedMs }: Outcome, visit: Visit, entry: LogEntry): void {
-    this.#timeline.add(entry.atMs, 1, Number(!success), Number(success && verdicts.some(wouldRefuse)));
+  decided(result: RequestResult, visit: Visit, entry: LogEntry): void {
+    const { outcome, verdicts, delayMs, waitedMs, rejection } = result;
+    const success = outcome === "admitted";
+    this.#timeline.add(entry.atMs, 1, Number(!success), Number(success && shadowRefusals(result).length > 0));
     if (success && delayMs + waitedMs > 0) this.#delayed++;
-    for (const verdict of verdicts) {
-      if (refuses(verdict) || wouldRefuse(verdict))
-        this.#refused(verdict.check.limit.name, verdict.check.subject, visit, entry);
+    for (const { check, reading } of verdicts) {
+      if (reading.outcome !== "admitted") this.#refused(check.rule.name, check.subject, visit, entry);
     }
-  }
-
-  rejected({ reason }: Rejection, visit: Visit, entry: LogEntry): void {
-    this.#timeline.add(entry.atMs, 1, 1);
-    this.#tallyFor(`(${reason})`).requests++;
-    this.#refused(`(${reason})`, `ip:${visit.client}`, visit, entry);
+    if (!rejection) return;
+    this.#totalsFor(`(${rejection.reason})`).requests++;
+    this.#refused(`(${rejection.reason})`, addressKey(visit.client), visit, entry);
   }
 
   summary(topKeys: number): Summary {
@@ -88,15 +86,15 @@ export class Findings {
     const { steps, stepMs } = this.#timeline;
     const requests = steps.reduce((sum, step) => sum + step.requests, 0);
     const refused = steps.reduce((sum, step) => sum + step.refused, 0);
-    const rules = Array.from(this.#tallies, ([rule, tally]) => ({
+    const rules = Array.from(this.#totals, ([rule, totals]) => ({
       rule,
-      shadow: tally.spec?.shadow ?? false,
-      requests: tally.requests,
-      refused: tally.refused,
-      keysRefused: tally.refused && keys.filter((key) => key.rule === rule).length,
-      limit: tally.spec?.limit,
-      windowMs: tally.spec && policyOf(tally.spec).windowMs,
-      peaks: tally.peaks?.spread(),
+      shadow: totals.spec?.shadow ?? false,
+      requests: totals.requests,
+      refused: totals.refused,
+      keysRefused: totals.refused && keys.filter((key) => key.rule === rule).length,
+      limit: totals.spec && Number(totals.spec.limit),
+      windowMs: totals.spec && windowMsOf(totals.spec),
+      peaks: totals.peaks?.spread(),
     }));
     return {
       requests,
@@ -113,21 +111,21 @@ export class Findings {
   }
 
   #refused(rule: string, subject: string, visit: Visit, entry: LogEntry): void {
-    const tally = this.#tallyFor(rule);
-    if (tally.lastRefusedLine === entry.line) return;
-    tally.lastRefusedLine = entry.line;
-    tally.refused++;
-    this.#keys.add(rule, subject, tally.spec, visit, entry);
+    const totals = this.#totalsFor(rule);
+    if (totals.lastRefusedLine === entry.line) return;
+    totals.lastRefusedLine = entry.line;
+    totals.refused++;
+    this.#keys.add(rule, subject, totals.spec, visit, entry);
   }
 
-  #tallyFor(rule: string): Tally {
-    let tally = this.#tallies.get(rule);
-    if (!tally) {
+  #totalsFor(rule: string): RuleTotals {
+    let totals = this.#totals.get(rule);
+    if (!totals) {
       const spec = this.#rules.named(rule)?.spec;
-      const peaks = spec && new Peaks(policyOf(spec).windowMs);
-      tally = { spec, peaks, requests: 0, refused: 0, lastMetLine: 0, lastRefusedLine: 0 };
-      this.#tallies.set(rule, tally);
+      const peaks = spec && new Peaks(windowMsOf(spec));
+      totals = { spec, peaks, requests: 0, refused: 0, lastMetLine: 0, lastRefusedLine: 0 };
+      this.#totals.set(rule, totals);
     }
-    return tally;
+    return totals;
   }
 }

@@ -1,8 +1,8 @@
 import { conditionsIn, factsIn } from "../rules/match.ts";
-import { policyOf } from "../rules/policy.ts";
+import { windowMsOf } from "../rules/policy.ts";
 import type { Config } from "../rules/schema/config.ts";
 import type { Match } from "../rules/schema/match.ts";
-import type { RuleSpec } from "../rules/schema/rule.ts";
+import { type AdaptiveSpec, isCounting, type RuleSpec } from "../rules/schema/rule.ts";
 import type { LogEntry } from "./formats/format.ts";
 import { looksLikeAddress } from "./logged-visit.ts";
 
@@ -50,9 +50,11 @@ function costNeeds({ cost, count }: RuleSpec): Need[] {
 }
 
 /** Why a rule cannot be replayed on any log, if it cannot. */
-export function whyLeftOut({ key, adaptive, algorithm }: RuleSpec): string | undefined {
-  if (key[0]?.kind === "caller") return "it counts calls to the service binding";
-  return adaptive || algorithm === "concurrency" ? "it depends on how long the origin takes" : undefined;
+export function whyLeftOut(rule: RuleSpec | AdaptiveSpec): string | undefined {
+  if (isCounting(rule) && rule.key[0]?.kind === "caller") return "it counts calls to the service binding";
+  return !isCounting(rule) || rule.algorithm === "concurrency"
+    ? "it depends on how long the origin takes"
+    : undefined;
 }
 
 /** Says where the rules ask for something that no request in `sample` has, and what the replay does instead. */
@@ -78,12 +80,12 @@ export function* warningsOn(config: Config, sample: readonly LogEntry[]): Genera
   for (const rule of config.rules) {
     const who = `rule ${JSON.stringify(rule.name)}`;
     const cause = whyLeftOut(rule);
-    if (cause) {
+    if (cause || !isCounting(rule)) {
       yield `${who} is left out, since ${cause}`;
       continue;
     }
     const priorities = (rule.priorities ?? []).flatMap(({ match }) => needsOf(match));
-    const isFine = policyOf(rule).windowMs <= 1_000 || rule.algorithm === "leaky-bucket";
+    const isFine = windowMsOf(rule) <= 1_000 || rule.algorithm === "leaky-bucket";
     yield* lacking(who, [...needsOf(rule.match), ...priorities], unmet);
     yield* lacking(who, rule.key, "the client's address stands in as its key");
     yield* lacking(who, rule.plans ? [{ kind: "plan" }] : [], "every client has the rule's own limit");

@@ -1,5 +1,5 @@
 import { quickHash } from "../stores/hash.ts";
-import { RecentCosts } from "./recent-costs.ts";
+import { RecentCosts, type Usage } from "./recent-costs.ts";
 
 const MAX_KEYS_KEPT = 50_000;
 
@@ -20,8 +20,7 @@ export interface Spread {
 /** The most that each key asked for in any one window, whether or not it was admitted. */
 export class Peaks {
   readonly #recent: RecentCosts;
-  readonly #slots = new Map<string, number>();
-  readonly #freeSlots: number[] = [];
+  readonly #usages = new Map<string, Usage>();
   #retireAtSize = MAX_KEYS_KEPT;
   /** A key is kept if its hash begins with this many zeros, so the sample stays fair as it is thinned. */
   #thinnings = 0;
@@ -33,12 +32,12 @@ export class Peaks {
   }
 
   add(key: string, atMs: number, cost: number): void {
-    this.#recent.add(this.#slots.get(key) ?? this.#open(key), atMs, cost);
+    this.#recent.add(this.#usages.get(key) ?? this.#open(key), atMs, cost);
   }
 
   /** Undefined if no request met the rule. */
   spread(): Spread | undefined {
-    for (const [key, slot] of this.#slots) this.#retire(key, slot);
+    for (const [key, usage] of this.#usages) this.#retire(key, usage);
     const peaks = Float64Array.from(this.#peaks.values()).sort();
     if (peaks.length === 0) return undefined;
     const weight = 2 ** this.#thinnings;
@@ -62,21 +61,18 @@ export class Peaks {
     };
   }
 
-  #open(key: string): number {
-    if (this.#slots.size >= this.#retireAtSize) {
-      for (const [each, slot] of this.#slots) if (this.#recent.isIdle(slot)) this.#retire(each, slot);
-      this.#retireAtSize = Math.max(MAX_KEYS_KEPT, 2 * this.#slots.size);
+  #open(key: string): Usage {
+    if (this.#usages.size >= this.#retireAtSize) {
+      for (const [each, usage] of this.#usages) if (!usage.latest) this.#retire(each, usage);
+      this.#retireAtSize = Math.max(MAX_KEYS_KEPT, 2 * this.#usages.size);
     }
-    const slot = this.#freeSlots.pop() ?? this.#slots.size;
-    this.#slots.set(key, slot);
-    this.#recent.open(slot);
-    return slot;
+    const usage = { sum: 0, peak: 0, latest: undefined };
+    this.#usages.set(key, usage);
+    return usage;
   }
 
-  #retire(key: string, slot: number): void {
-    const peak = this.#recent.peakOf(slot);
-    this.#slots.delete(key);
-    this.#freeSlots.push(slot);
+  #retire(key: string, { peak }: Usage): void {
+    this.#usages.delete(key);
     this.#max = Math.max(this.#max, peak);
     if (!this.#isKept(key) || peak <= (this.#peaks.get(key) ?? -1)) return;
     this.#peaks.set(key, peak);

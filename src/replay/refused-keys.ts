@@ -1,7 +1,8 @@
 import { SHARED_PARTS, valuesFor } from "../rules/keys.ts";
 import type { Visit } from "../rules/request/visit.ts";
 import type { RuleSpec } from "../rules/schema/rule.ts";
-import { withoutRegion } from "../stores/placement.ts";
+import { TopKeys } from "../runtime/top-keys.ts";
+import { addressIn, parseSubject } from "../stores/subject.ts";
 import type { LogEntry } from "./formats/format.ts";
 
 const MAX_KEYS_WATCHED = 40_000;
@@ -24,9 +25,8 @@ const detached = (text: string): string => structuredClone(text);
 function readable(subject: string, spec: RuleSpec | undefined, visit: Visit): string {
   const isPublic = ({ kind, name }: RuleSpec["key"][number]): boolean =>
     kind === "ip" || SHARED_PARTS.includes(kind) || (kind === "header" && name === "user-agent");
-  const bare = spec?.placement === "regional" ? withoutRegion(subject) : subject;
-  if (bare.startsWith("ip:")) return bare.slice("ip:".length);
-  if (!spec?.key.every(isPublic)) return bare;
+  const { key } = parseSubject(subject);
+  if (addressIn(key) || !spec?.key.every(isPublic)) return addressIn(key) ?? key;
   const values = spec.key.map((part) =>
     part.kind === "ip" ? visit.client : valuesFor(part, spec, visit)[0],
   );
@@ -35,8 +35,15 @@ function readable(subject: string, spec: RuleSpec | undefined, visit: Visit): st
 
 /** Who was refused. When the list is full only its busier half stays, so a count can then be too low. */
 export class RefusedKeys {
-  isExact = true;
-  #keys = new Map<string, RefusedKey>();
+  readonly #keys = new TopKeys<RefusedKey>({
+    maxKeys: MAX_KEYS_WATCHED,
+    keysKept: MAX_KEYS_WATCHED / 2,
+    countOf: ({ refused }) => refused,
+  });
+
+  get isExact(): boolean {
+    return this.#keys.isExact;
+  }
 
   add(
     rule: string,
@@ -53,17 +60,10 @@ export class RefusedKeys {
       return;
     }
     const key = detached(readable(subject, spec, visit).slice(0, MAX_KEY_CHARS));
-    this.#keys.set(detached(id), { rule, key, refused: 1, firstAtMs: atMs, lastAtMs: atMs, firstLine: line });
-    if (this.#keys.size <= MAX_KEYS_WATCHED) return;
-    this.#keys = new Map(this.#busiest().slice(0, MAX_KEYS_WATCHED / 2));
-    this.isExact = false;
+    this.#keys.add(detached(id), { rule, key, refused: 1, firstAtMs: atMs, lastAtMs: atMs, firstLine: line });
   }
 
   all(): RefusedKey[] {
-    return this.#busiest().map(([, key]) => key);
-  }
-
-  #busiest(): [string, RefusedKey][] {
-    return [...this.#keys].sort((a, b) => b[1].refused - a[1].refused);
+    return this.#keys.busiestFirst();
   }
 }

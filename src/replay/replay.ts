@@ -1,12 +1,13 @@
 import { setImmediate } from "node:timers/promises";
-import { type Check, DETACHED } from "../limiter/check.ts";
+import { DETACHED } from "../limiter/background.ts";
+import type { Check } from "../limiter/check.ts";
 import { EventLog } from "../limiter/event-log.ts";
-import { andThen, type Soon } from "../limiter/maybe-promise.ts";
-import type { Outcome } from "../limiter/outcome.ts";
-import { Rejection } from "../rules/request/rejection.ts";
+import { andThen, type MaybePromise } from "../limiter/maybe-promise.ts";
+import { ruleOf } from "../rules/rule.ts";
 import type { Config } from "../rules/schema/config.ts";
 import { trueCost } from "../rules/true-cost.ts";
-import { Engine, inMemory } from "../runtime/runtime.ts";
+import type { RequestResult } from "../runtime/result.ts";
+import { Runtime } from "../runtime/runtime.ts";
 import { type Clock, Sleepers } from "../stores/clock.ts";
 import { MemoryStore } from "../stores/memory.ts";
 import { Findings, type Summary } from "./findings.ts";
@@ -22,18 +23,10 @@ export interface Report extends Summary {
   readonly warnings: readonly string[];
 }
 
-interface Arrival {
-  readonly entry: LogEntry;
-  readonly visit: LoggedVisit;
-  readonly checks: Check[] | Rejection;
-}
-
-const STRIDE = 512;
-
-/** Puts logged requests, one after another, to the engine that the gateway runs, on the log's own time. */
+/** Puts logged requests, one after another, to the runtime that the gateway runs, on the log's own time. */
 class Replayer implements Clock {
   readonly findings: Findings;
-  readonly #engine: Engine;
+  readonly #runtime: Runtime;
   readonly #sleepers = new Sleepers();
   readonly #canWait: boolean;
   #nowMs = 0;
@@ -46,9 +39,13 @@ class Replayer implements Clock {
       jwt: undefined,
       rules: config.rules.filter((rule) => !whyLeftOut(rule)),
     };
-    this.#engine = new Engine({ ...inMemory(offline, new MemoryStore(this)), log: new EventLog(() => {}) });
-    this.#canWait = config.rules.some(({ wait }) => wait);
-    this.findings = new Findings(this.#engine.rules);
+    this.#runtime = new Runtime({
+      config: offline,
+      stores: new MemoryStore(this),
+      log: new EventLog(() => {}),
+    });
+    this.#canWait = this.#runtime.rules.counting.some(({ waitMs }) => waitMs > 0);
+    this.findings = new Findings(this.#runtime.rules);
   }
 
   now(): number {
@@ -59,22 +56,13 @@ class Replayer implements Clock {
     return this.#sleepers.until(this.#nowMs + durationMs);
   }
 
-  /** Each step is taken for many requests in a row, which keeps its code and tables in the processor's cache. */
   async play(entries: readonly LogEntry[]): Promise<void> {
-    for (let first = 0; first < entries.length; first += STRIDE) {
-      const matched = entries.slice(first, first + STRIDE).map((entry) => this.#match(entry));
-      const arrivals = matched.some((each) => each instanceof Promise)
-        ? await Promise.all(matched)
-        : (matched as Arrival[]);
-      for (const arrival of arrivals) this.#count(arrival);
-      for (const arrival of arrivals) {
-        const { atMs } = arrival.entry;
-        if (this.#sleepers.nextAtMs <= atMs) await this.wakeUpTo(atMs);
-        this.#nowMs = atMs;
-        const deciding = this.#decide(arrival);
-        // One that waits for room is decided later, so it is run only until it sleeps.
-        if (deciding) await (this.#canWait ? setImmediate() : deciding);
-      }
+    for (const entry of entries) {
+      if (this.#sleepers.nextAtMs <= entry.atMs) await this.wakeUpTo(entry.atMs);
+      this.#nowMs = entry.atMs;
+      const deciding = this.#decide(entry);
+      // One that waits for room is decided later, so it is run only until it sleeps.
+      if (deciding) await (this.#canWait ? setImmediate() : deciding);
     }
   }
 
@@ -86,48 +74,36 @@ class Replayer implements Clock {
     }
   }
 
-  #match(entry: LogEntry): Soon<Arrival> {
-    const visit = new LoggedVisit(entry, this.#engine.rules.addressSettings);
-    // With no look-up there is no refusal of one.
-    return andThen(
-      this.#engine.checksFor(visit, DETACHED),
-      (checks) => ({ entry, visit, checks }) as Arrival,
-    );
+  #decide(entry: LogEntry): MaybePromise<void> {
+    const runtime = this.#runtime;
+    const visit = new LoggedVisit(entry, runtime.rules.addressSettings);
+    const record = (result: RequestResult): void => {
+      this.findings.decided(result, visit, entry);
+      const { hold } = result;
+      if (!hold) return;
+      const checks = hold.checks.map((check) => ({ ...check, cost: loggedCost(check, entry) }));
+      runtime.limiter.release({ ...hold, checks }, DETACHED);
+    };
+    return andThen(runtime.selector.select(visit, DETACHED), (selected) => {
+      if (!("checks" in selected)) return record(selected);
+      for (const check of selected.checks) this.findings.met(check, loggedCost(check, entry), entry);
+      return andThen(runtime.charge(selected.checks, DETACHED), record);
+    });
   }
+}
 
-  #count({ entry, checks }: Arrival): void {
-    if (checks instanceof Rejection) return;
-    for (const check of checks) this.findings.met(check, this.#trueCost(check, entry), entry);
-  }
-
-  #decide({ entry, visit, checks }: Arrival): Soon<void> {
-    if (checks instanceof Rejection) return this.findings.rejected(checks, visit, entry);
-    return andThen(this.#engine.limiter.charge(checks, DETACHED), (outcome) =>
-      this.#record(outcome, visit, entry),
-    );
-  }
-
-  #record(outcome: Outcome, visit: LoggedVisit, entry: LogEntry): void {
-    this.findings.decided(outcome, visit, entry);
-    const { hold } = outcome;
-    if (!hold) return;
-    const settled = hold.checks.map((check) => ({ ...check, cost: this.#trueCost(check, entry) }));
-    this.#engine.limiter.release({ ...hold, checks: settled }, DETACHED);
-  }
-
-  #trueCost(check: Check, entry: LogEntry): number {
-    const spec = check.limit.settlesLater && this.#engine.rules.named(check.limit.name)?.spec;
-    if (!spec) return check.cost;
-    const { status, responseHeaders, requestBytes, responseBytes } = entry;
-    const get = (name: string): string | null => responseHeaders?.[name.toLowerCase()] ?? null;
-    const isKnown =
-      (status !== undefined || !spec.count?.status) &&
-      (responseHeaders !== undefined || !spec.count?.header || !!spec.count.status);
-    const response = isKnown
-      ? { status: status ?? 0, headers: { get, has: (name: string) => get(name) !== null } }
-      : undefined;
-    return trueCost(spec, check, { response, requestBytes, responseBytes });
-  }
+function loggedCost(check: Check, entry: LogEntry): number {
+  if (!check.rule.settlesLater) return check.cost;
+  const { count } = ruleOf(check).spec;
+  const { status, responseHeaders, requestBytes, responseBytes } = entry;
+  const get = (name: string): string | null => responseHeaders?.[name.toLowerCase()] ?? null;
+  const isKnown =
+    (status !== undefined || !count?.status) &&
+    (responseHeaders !== undefined || !count?.header || !!count.status);
+  const response = isKnown
+    ? { status: status ?? 0, headers: { get, has: (name: string) => get(name) !== null } }
+    : undefined;
+  return trueCost(check, { response, requestBytes, responseBytes });
 }
 
 export async function replay(

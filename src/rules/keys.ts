@@ -1,4 +1,5 @@
-import { GLOBAL_SUBJECT } from "../stores/store.ts";
+import type { MaybePromise } from "../limiter/maybe-promise.ts";
+import { addressKey, GLOBAL_KEY } from "../stores/subject.ts";
 import { digest, sha256Hex, shortened } from "./digest.ts";
 import { paramValues } from "./path-pattern.ts";
 import { clientOf, parseAddress } from "./request/address.ts";
@@ -6,8 +7,12 @@ import { canonicalValue, type Fact, keyValuesOf } from "./request/facts.ts";
 import { Rejection } from "./request/rejection.ts";
 import type { Visit } from "./request/visit.ts";
 import type { RuleSpec } from "./schema/rule.ts";
+import type { PerRequest } from "./schema/values.ts";
 
-export type KeyPart = Fact | { readonly kind: "global" | "caller"; readonly name: "" };
+export type KeyPart =
+  | Fact
+  | { readonly kind: "global" | "caller"; readonly name: "" }
+  | { readonly kind: "function"; readonly name: ""; readonly read: PerRequest };
 
 /** The value of one key part. Where a request lacks it, the client's address stands in, marked as such. */
 type KeyValue = string | { readonly client: string };
@@ -19,10 +24,10 @@ export const MAX_KEYS_PER_REQUEST = 8;
 export const HASHED_VALUE = /^sha256:([0-9a-f]{64})$/i;
 
 /** Names a key to the store. Only an address is left readable: anything else may be a secret. */
-function subjectOf(values: readonly KeyValue[]): string {
+function storedKey(values: readonly KeyValue[]): string {
   const [first] = values;
   if (values.length > 1) return `keys:${digest(values)}`;
-  return typeof first === "object" ? `ip:${first.client}` : `key:${shortened(sha256Hex(first ?? ""))}`;
+  return typeof first === "object" ? addressKey(first.client) : `key:${shortened(sha256Hex(first ?? ""))}`;
 }
 
 export function valuesFor(part: KeyPart, spec: RuleSpec, visit: Visit): KeyValue[] {
@@ -35,11 +40,17 @@ export function valuesFor(part: KeyPart, spec: RuleSpec, visit: Visit): KeyValue
   return values.size > 0 ? [...values] : [{ client: visit.client }];
 }
 
-/** Compiles a rule's key into a function from a request to the subjects that it is charged under. */
-export function compileKey(spec: RuleSpec): (visit: Visit) => string[] {
+/** Compiles a rule's key into a function from a request to the keys that it is charged under. */
+export function compileKey(spec: RuleSpec): (visit: Visit) => MaybePromise<string[]> {
   const [first] = spec.key;
-  if (first?.kind === "global") return () => [GLOBAL_SUBJECT];
-  if (first?.kind === "ip" && spec.key.length === 1) return ({ client }) => [subjectOf([{ client }])];
+  if (first?.kind === "global") return () => [GLOBAL_KEY];
+  if (first?.kind === "ip" && spec.key.length === 1) return ({ client }) => [storedKey([{ client }])];
+  if (first?.kind === "function") {
+    return async (visit) => {
+      const text = readKey(await first.read(visit.context));
+      return [storedKey([text ? callerValue(spec, text) : { client: visit.client }])];
+    };
+  }
   return (visit) => {
     let keys: KeyValue[][] = [[]];
     for (const part of spec.key) {
@@ -53,7 +64,7 @@ export function compileKey(spec: RuleSpec): (visit: Visit) => string[] {
         `This request gives ${part.name || part.kind} too many different values.`,
       );
     }
-    return keys.map(subjectOf);
+    return keys.map(storedKey);
   };
 }
 
@@ -61,25 +72,31 @@ export function compileKey(spec: RuleSpec): (visit: Visit) => string[] {
 const callerValue = ({ ignoreCase }: RuleSpec, text: string): string =>
   ignoreCase ? canonicalValue({ kind: "caller", name: "" }, text, true) : text;
 
-export const callerSubject = (spec: RuleSpec, text: string): string => subjectOf([callerValue(spec, text)]);
+function readKey(key: unknown): string {
+  if (typeof key === "string" || Number.isFinite(key) || key === null || key === undefined)
+    return `${key ?? ""}`;
+  throw new TypeError(
+    `The key function must return a string, a number or nothing, not a value of type ${typeof key}.`,
+  );
+}
 
-/** The subject that a request with these values would have. Undefined if an `ip` part is no address. */
-export function subjectFor(spec: RuleSpec, texts: readonly string[], ipv6Prefix: number): string | undefined {
-  if (spec.key[0]?.kind === "global") return GLOBAL_SUBJECT;
+/** The key that a request with these values would have. Undefined if an `ip` part is no address. */
+export function keyFor(spec: RuleSpec, texts: readonly string[], ipv6Prefix: number): string | undefined {
+  if (spec.key[0]?.kind === "global") return GLOBAL_KEY;
   const values = spec.key.map((part, index): KeyValue | undefined => {
     const text = texts[index] ?? "";
-    if (part.kind === "caller") return callerValue(spec, text);
+    if (part.kind === "caller" || part.kind === "function") return callerValue(spec, text);
     if (part.kind !== "ip") return canonicalValue(part, text, spec.ignoreCase);
     const address = parseAddress(text);
     return address && { client: clientOf(address, ipv6Prefix) };
   });
-  return values.includes(undefined) ? undefined : subjectOf(values as KeyValue[]);
+  return values.includes(undefined) ? undefined : storedKey(values as KeyValue[]);
 }
 
 /** The same for a key written in the rules, where it may be a hash. */
-export function subjectWritten(spec: RuleSpec, text: string, ipv6Prefix: number): string | undefined {
+export function keyWritten(spec: RuleSpec, text: string, ipv6Prefix: number): string | undefined {
   const hash = HASHED_VALUE.exec(text)?.[1];
-  return hash && spec.key[0]?.kind !== "ip" ? `key:${shortened(hash)}` : subjectFor(spec, [text], ipv6Prefix);
+  return hash && spec.key[0]?.kind !== "ip" ? `key:${shortened(hash)}` : keyFor(spec, [text], ipv6Prefix);
 }
 
 /** These stand for many clients at once. */

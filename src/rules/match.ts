@@ -111,3 +111,25 @@ export const factsIn = (match: Match | undefined): Fact[] =>
   conditionsIn(match).flatMap((condition) => factPatterns(condition).map(([fact]) => fact));
 
 export const matchNeedsIdentity = (match: Match | undefined): boolean => factsIn(match).some(needsIdentity);
+
+/** Which requests a rule applies to, and their priority under it. */
+export class Matcher {
+  readonly matches: (visit: Visit) => boolean;
+  /** The same before the client's identity is known. */
+  readonly mayMatch: (visit: Visit) => boolean;
+  readonly needsIdentity: boolean;
+  readonly #priorities: readonly ((visit: Visit) => boolean)[];
+
+  constructor({ match, priorities = [] }: { match?: Match; priorities?: readonly { match: Match }[] }) {
+    this.matches = compileMatch(match);
+    this.mayMatch = matchNeedsIdentity(match) ? () => true : this.matches;
+    this.needsIdentity = [match, ...priorities.map((each) => each.match)].some(matchNeedsIdentity);
+    this.#priorities = priorities.map((each) => compileMatch(each.match, "every"));
+  }
+
+  /** A position in the rule's `priorities`. Undefined for everyone else. */
+  priorityOf(visit: Visit): number | undefined {
+    const position = this.#priorities.findIndex((matches) => matches(visit));
+    return position < 0 ? undefined : position;
+  }
+}

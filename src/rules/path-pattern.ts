@@ -54,14 +54,6 @@ export const paramValues = (
     patterns.flatMap(({ expression, params }) => expression.exec(path)?.[params.indexOf(name) + 1] ?? []),
   );
 
-/** One expression for several patterns. Those like `*.css` share one pass over the path. */
-export function anyOf(patterns: readonly PathPattern[]): RegExp {
-  const anyStart = String.raw`^\/.*`;
-  const sources = patterns.map(({ expression }) => expression.source);
-  const endings = sources
-    .filter((source) => source.startsWith(anyStart))
-    .map((source) => source.slice(anyStart.length));
-  const others = sources.filter((source) => !source.startsWith(anyStart));
-  const all = endings.length > 0 ? [...others, `${anyStart}(?:${endings.join("|")})`] : others;
-  return new RegExp(`^(?:${all.map((source) => source.slice(1)).join("|")})`, "s");
-}
+/** One expression for several patterns. */
+export const anyOf = (patterns: readonly PathPattern[]): RegExp =>
+  new RegExp(patterns.map(({ expression }) => expression.source).join("|"), "s");

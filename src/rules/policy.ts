@@ -1,8 +1,9 @@
 import type { AlgorithmName, Policy } from "../algorithms/algorithm.ts";
 import { MAX_LOG_LIMIT } from "../algorithms/sliding-log.ts";
 import { TICKET_LIFE_MS } from "../stores/store.ts";
+import type { Allowance } from "./meter.ts";
 import type { RuleSpec } from "./schema/rule.ts";
-import { DAY_MS } from "./schema/values.ts";
+import { DAY_MS, MAX_AMOUNT, readWholeNumber } from "./schema/values.ts";
 
 const DEFAULT_MAX_WAIT_MS = 30_000;
 
@@ -44,7 +45,7 @@ export function* policyContradictions(spec: RuleSpec): Generator<Contradiction> 
   if (spec.timeZone && window !== "month" && window !== DAY_MS)
     yield ["timeZone", "needs window: day or month"];
   if (spec.billingDate && window !== "month") yield ["billingDate", "needs window: month"];
-  if ((algorithm === "sliding-log" || algorithm === "concurrency") && spec.limit > MAX_LOG_LIMIT) {
+  if ((algorithm === "sliding-log" || algorithm === "concurrency") && Number(spec.limit) > MAX_LOG_LIMIT) {
     const alternative = algorithm === "sliding-log" ? "; strict-window has no such cap" : "";
     yield ["limit", `must be at most ${MAX_LOG_LIMIT} for ${algorithm}${alternative}`];
   }
@@ -53,14 +54,35 @@ export function* policyContradictions(spec: RuleSpec): Generator<Contradiction> 
   }
 }
 
-export function policyOf(spec: RuleSpec): Policy {
-  const { algorithm, limit, window, timeZone } = spec;
-  const policy = { algorithm, limit, windowMs: window === "month" ? NOMINAL_MONTH_MS : window };
-  const burst = spec.burst ?? limit;
+/** Reads a limit that code has given for one request. Throws a TypeError. */
+export function readLimit(spec: RuleSpec, given: unknown): number | "unlimited" {
+  if (given === "unlimited") return given;
+  const limit = readWholeNumber(given, 0, MAX_AMOUNT);
+  if (limit instanceof Error) throw new TypeError(`The limit ${limit.message}. For none, give "unlimited".`);
+  const [fault] = limit > MAX_LOG_LIMIT ? policyContradictions({ ...spec, limit }) : [];
+  if (fault) throw new TypeError(`The ${fault.join(" ")}.`);
+  return limit;
+}
+
+export const windowMsOf = ({ window }: RuleSpec): number => (window === "month" ? NOMINAL_MONTH_MS : window);
+
+/** Whether a new shard count would hand some of this rule's keys a fresh daily or monthly quota, or lift a long ban. */
+export const followsShardSetting = (spec: RuleSpec): boolean =>
+  spec.store === "durable-object" &&
+  spec.placement !== "dedicated" &&
+  spec.shards === undefined &&
+  Math.max(windowMsOf(spec), spec.ban?.for ?? 0) >= DAY_MS;
+
+export function policyOf(spec: RuleSpec, { limit, burst = limit, billingDay }: Allowance): Policy {
+  const { algorithm, window, timeZone } = spec;
+  const policy = { algorithm, limit, windowMs: windowMsOf(spec) };
   if (algorithm === "token-bucket") return { ...policy, burst, warmupMs: spec.warmup };
   if (algorithm === "leaky-bucket")
     return { ...policy, burst, maxWaitMs: spec.maxWait ?? DEFAULT_MAX_WAIT_MS };
   if (window === "month")
-    return { ...policy, calendar: { timeZone: timeZone ?? "UTC", billingDay: spec.billingDate ?? 1 } };
+    return {
+      ...policy,
+      calendar: { timeZone: timeZone ?? "UTC", billingDay: billingDay ?? spec.billingDate ?? 1 },
+    };
   return timeZone ? { ...policy, calendar: { timeZone } } : policy;
 }

@@ -32,7 +32,8 @@ export class RuleIndex {
       collect(ownHost, path, 0, found);
       collect(anyHost, path, 0, found);
     }
-    return found.length === 0 ? root.positions : found.reduce(insertInOrder, root.positions.slice());
+    if (found.length === 0) return root.positions;
+    return [...new Set([...root.positions, ...found])].sort((a, b) => a - b);
   }
 
   #add(steps: readonly string[], position: number): void {
@@ -54,12 +55,4 @@ function collect(node: Node | undefined, path: string, from: number, found: numb
   const to = path.indexOf("/", from + 1);
   collect(node.children.get(path.slice(from + 1, to < 0 ? undefined : to)), path, to, found);
   collect(node.children.get(ANY_SEGMENT), path, to, found);
-}
-
-/** The lists are short and nearly in order, so this is cheaper than a set and a sort. */
-function insertInOrder(positions: number[], position: number): number[] {
-  const before = positions.findLastIndex((other) => other <= position);
-  if (before === positions.length - 1 && positions[before] !== position) positions.push(position);
-  else if (positions[before] !== position) positions.splice(before + 1, 0, position);
-  return positions;
 }

@@ -1,19 +1,43 @@
-import type { Exception } from "./exceptions.ts";
-import { InlineRules } from "./inline.ts";
+import QuickLRU from "quick-lru";
+import type { Location } from "../limiter/check.ts";
+import { DEFAULT_SHARDS } from "../stores/placement.ts";
+import type { StoreName } from "../stores/store.ts";
 import { List } from "./lists.ts";
+import { Matcher } from "./match.ts";
+import { followsShardSetting } from "./policy.ts";
 import { RangeSet } from "./request/address.ts";
 import type { AddressSettings, Visit } from "./request/visit.ts";
-import { Rule } from "./rule.ts";
+import { type Exception, Rule } from "./rule.ts";
 import { RuleIndex } from "./rule-index.ts";
 import type { Config } from "./schema/config.ts";
+import { type InlinePolicy, parsePolicy } from "./schema/inline.ts";
 import { parseConfig } from "./schema/parse.ts";
-import type { RuleSpec } from "./schema/rule.ts";
+import { type AdaptiveSpec, isCounting, type RuleSpec } from "./schema/rule.ts";
+import { isMapping } from "./schema/values.ts";
 
-/** A limit of our own for each address. It uses the first rule's store, so Upstash alone needs no Durable Object. */
-function builtInRule(name: string, limit: number, config: Config): Rule {
-  const [spec] = parseConfig([{ name, limit, window: "1m", store: config.rules[0]?.store }]).rules;
-  // No user's rule has an id without slashes, so one of the same name counts apart.
-  return new Rule(spec as RuleSpec, config, name);
+const MAX_POLICIES_KEPT = 500;
+
+/** A rule that counts nothing, and sheds what the origin cannot take. Its location is that of its measurements. */
+export interface AdaptiveRule extends Location {
+  readonly name: string;
+  readonly reportedName: string;
+  readonly spec: AdaptiveSpec;
+  readonly matcher: Matcher;
+  readonly needsIdentity: boolean;
+}
+
+function compileAdaptive(spec: AdaptiveSpec, { shards }: Config): AdaptiveRule {
+  const matcher = new Matcher(spec);
+  const placement = { kind: "shared", shards, region: spec.region } as const;
+  return {
+    name: spec.name,
+    reportedName: spec.name,
+    spec,
+    matcher,
+    needsIdentity: matcher.needsIdentity,
+    store: "durable-object",
+    placement,
+  };
 }
 
 /** Rules compiled for use. */
@@ -22,17 +46,21 @@ export class RuleSet {
   readonly addressSettings: AddressSettings;
   readonly allow: List;
   readonly deny: List;
+  readonly counting: readonly Rule[];
+  readonly adaptive: readonly AdaptiveRule[];
   readonly hasSlots: boolean;
+  /** Limits the credentials that one address may have looked up. */
   readonly lookups: Rule;
-  readonly inline: InlineRules;
   readonly #preflight: Rule;
+  /** For our own limits and callers' policies. With every rule on Upstash, no Durable Object is needed. */
+  readonly #defaultStore: StoreName;
   readonly #byName: ReadonlyMap<string, Rule>;
-  readonly #forRequests: readonly Rule[];
+  readonly #forRequests: readonly (Rule | AdaptiveRule)[];
   readonly #index: RuleIndex;
+  readonly #policies = new QuickLRU<string, Rule>({ maxSize: MAX_POLICIES_KEPT });
 
   constructor(config: Config) {
     const { ipv6Prefix, trustedProxies, clientAddressHeader: header } = config;
-    const rules = config.rules.map((spec) => new Rule(spec, config));
     this.config = config;
     this.addressSettings = {
       ipv6Prefix,
@@ -40,37 +68,61 @@ export class RuleSet {
     };
     this.allow = new List(config.allow, "every");
     this.deny = new List(config.deny, "some");
+    this.counting = config.rules.filter(isCounting).map((spec) => new Rule(spec, config));
+    this.adaptive = config.rules.flatMap((spec) => (isCounting(spec) ? [] : compileAdaptive(spec, config)));
     this.hasSlots = config.rules.some(({ algorithm }) => algorithm === "concurrency");
-    this.lookups = builtInRule("identify", config.identify?.lookupsPerMinute ?? 1, config);
-    this.#preflight = builtInRule("preflight", config.preflightsPerMinute, config);
-    this.#byName = new Map(rules.map((rule) => [rule.spec.name, rule]));
-    this.inline = new InlineRules(config);
-    this.#forRequests = rules.filter(({ spec }) => spec.key[0]?.kind !== "caller");
+    const [onlyStore = "durable-object", ...others] = this.stores;
+    this.#defaultStore = others.length === 0 ? onlyStore : "durable-object";
+    this.lookups = this.#builtInRule("identify", config.identify?.lookupsPerMinute ?? 1);
+    this.#preflight = this.#builtInRule("preflight", config.preflightsPerMinute);
+    this.#byName = new Map(this.counting.map((rule) => [rule.name, rule]));
+    this.#forRequests = [
+      ...this.counting.filter(({ spec }) => spec.key[0]?.kind !== "caller"),
+      ...this.adaptive,
+    ];
     this.#index = new RuleIndex(this.#forRequests.map(({ spec }) => spec.match));
   }
 
-  get all(): Rule[] {
-    return [...this.#byName.values()];
+  get stores(): Set<StoreName> {
+    return new Set([...this.counting, ...this.adaptive].map(({ store }) => store));
   }
 
-  setExceptions(exceptions: readonly Exception[], now: () => number): void {
+  setExceptions(exceptions: readonly Exception[]): void {
     const byRule = Map.groupBy(exceptions, ({ rule }) => rule);
-    for (const [name, rule] of this.#byName) rule.setExceptions(byRule.get(name) ?? [], now);
+    for (const rule of this.counting) rule.setExceptions(byRule.get(rule.name) ?? []);
   }
 
   named(name: string): Rule | undefined {
     return this.#byName.get(name);
   }
 
-  /** The rules that a request matches, and those that it may match once its identity is known. */
-  candidatesFor(visit: Visit): Rule[] {
-    const rules: Rule[] = [];
-    for (const position of this.#index.candidates(visit)) {
-      const rule = this.#forRequests[position] as Rule;
-      if (rule.matchNeedsIdentity || rule.matches(visit)) rules.push(rule);
+  /** Compiles a policy that a caller gave. Its limit is left to each call, since that tends to differ by key. */
+  forPolicy(policy: unknown): Rule {
+    const text = JSON.stringify(isMapping(policy) ? { ...(policy as InlinePolicy), limit: 1 } : policy);
+    let rule = this.#policies.get(text);
+    if (!rule) {
+      const spec = parsePolicy(JSON.parse(text), this.#defaultStore);
+      // No check of the rules can see this quota, so it stays where it is when the setting is raised.
+      rule = new Rule(followsShardSetting(spec) ? { ...spec, shards: DEFAULT_SHARDS } : spec, this.config);
+      this.#policies.set(text, rule);
     }
+    return rule;
+  }
+
+  /** The rules that a request matches, and those that it may match once its identity is known. */
+  candidatesFor(visit: Visit): (Rule | AdaptiveRule)[] {
+    const rules = this.#index
+      .candidates(visit)
+      .map((position) => this.#forRequests[position] as Rule | AdaptiveRule)
+      .filter(({ matcher }) => matcher.mayMatch(visit));
     if (!visit.isPreflight) return rules;
     // A browser asks before each real request, so its preflights meet only the rules that name OPTIONS.
     return [this.#preflight, ...rules.filter(({ spec }) => spec.match?.method?.includes("OPTIONS"))];
+  }
+
+  #builtInRule(name: string, limit: number): Rule {
+    const [spec] = parseConfig([{ name, limit, window: "1m", store: this.#defaultStore }]).rules;
+    // No user's rule has an id without slashes, so one of the same name counts apart.
+    return new Rule(spec as RuleSpec, this.config, name);
   }
 }

@@ -1,142 +1,217 @@
-import { type Check, checkOf, type Limit } from "../limiter/check.ts";
-import { inRegion, withoutNamespace } from "../stores/placement.ts";
-import type { Exception } from "./exceptions.ts";
-import { callerSubject, compileKey, subjectWritten } from "./keys.ts";
-import { compileMatch, matchNeedsIdentity } from "./match.ts";
+import QuickLRU from "quick-lru";
+import { algorithms } from "../algorithms/index.ts";
+import type { Check, CountingRule } from "../limiter/check.ts";
+import { all, andThen, type MaybePromise } from "../limiter/maybe-promise.ts";
+import type { Ban } from "../stores/ban.ts";
+import { type Placement, REGIONS, type Region } from "../stores/placement.ts";
+import type { Meter, StoreName } from "../stores/store.ts";
+import { formatSubject, type Subject } from "../stores/subject.ts";
+import { compileKey, keyWritten, widthOf } from "./keys.ts";
+import { Matcher } from "./match.ts";
+import { type Allowance, counterIdOf, meterOf, statedMeter } from "./meter.ts";
+import { readLimit } from "./policy.ts";
 import { needsIdentity } from "./request/facts.ts";
 import type { Visit } from "./request/visit.ts";
 import type { Config } from "./schema/config.ts";
 import type { RuleSpec, Tier } from "./schema/rule.ts";
-import { limitOf, type Terms } from "./terms.ts";
+import { readCost } from "./schema/values.ts";
 
-const MAX_LIMITS_KEPT = 200;
+const MAX_METERS_KEPT = 200;
+const LONGEST_FLOOD_WINDOW_MS = 3_600_000;
 
+/** An operator's ban or override of one key under one rule. It lives outside the rules, and expires. */
+export interface Exception {
+  readonly rule: string;
+  /** Without its region. */
+  readonly subject: string;
+  readonly effect: "ban" | Tier;
+  readonly untilMs: number;
+}
+
+/** What is known of a client beyond its key. */
 export interface Client {
-  /** Given by the caller, in place of the rule's limit. */
-  readonly tier?: Tier;
+  /** Given by the caller's code, in place of the rule's own limit. */
+  readonly limit?: number | "unlimited";
   readonly plan?: string;
   readonly billingDay?: number;
+  /** A position in the rule's `priorities`. Without one, the client has the lowest. */
   readonly priority?: number;
+  readonly region?: Region;
 }
 
-/**
- * A counter is named by all that gives its state meaning, and the limit is no part of that. So a new
- * limit keeps the counts, while a new window or algorithm starts its own and leaves the old one alone.
- */
-const meterId = ({ name, algorithm, window, adaptive, inline }: RuleSpec): string =>
-  `${inline ? "inline:" : ""}${encodeURIComponent(name)}/${adaptive ? "adaptive" : `${algorithm}/${window}`}`;
-
-/** One rule, compiled. */
-export class Rule {
+/** One rule, compiled. Every check is made here, so no two interfaces can disagree about whose counter is meant. */
+export class Rule implements CountingRule {
   readonly spec: RuleSpec;
-  readonly matches: (visit: Visit) => boolean;
-  readonly matchNeedsIdentity: boolean;
+  readonly name: string;
+  readonly reportedName: string;
+  readonly store: StoreName;
+  readonly placement: Placement | undefined;
+  readonly consistency: CountingRule["consistency"];
+  readonly onStoreError: CountingRule["onStoreError"];
+  readonly isFloodGuard: boolean;
+  readonly waitMs: number;
+  readonly settlesLater: boolean;
+  readonly width: number;
+  readonly ban: Ban | undefined;
+  readonly matcher: Matcher;
   readonly needsIdentity: boolean;
   readonly needsBody: boolean;
-  /** What is charged up front, unless the request says more. */
+  /** What is charged up front, unless the request or the caller says otherwise. */
   readonly cost: number;
+  readonly #keysOf: (visit: Visit) => MaybePromise<string[]>;
   readonly #id: string;
-  readonly #shards: number;
-  readonly #subjectsOf: (visit: Visit) => string[];
-  readonly #priorities: readonly ((visit: Visit) => boolean)[];
+  readonly #cacheId: string;
   readonly #plans: ReadonlyMap<string | undefined, Tier>;
   readonly #overrides: ReadonlyMap<string | undefined, Tier>;
-  readonly #limits = new Map<string, Limit>();
-  readonly #ordinary: Limit | undefined;
-  #exceptions: { bySubject: ReadonlyMap<string, readonly Exception[]>; now: () => number } | undefined;
+  readonly #meters = new QuickLRU<string, Meter>({ maxSize: MAX_METERS_KEPT });
+  /** For a client with no plan, priority or other difference. */
+  readonly #ordinaryMeter: Meter;
+  #exceptions = new Map<string, Exception[]>();
 
-  constructor(spec: RuleSpec, { shards, ipv6Prefix }: Config, id = meterId(spec)) {
-    const { priorities = [], plans = {}, overrides = {} } = spec;
+  constructor(spec: RuleSpec, config: Pick<Config, "shards" | "ipv6Prefix">, id = counterIdOf(spec)) {
+    const { name, key, algorithm, window, cost, ban, store, region, jurisdiction } = spec;
+    const canLease = algorithms[algorithm].leasing !== undefined;
     this.spec = spec;
-    this.matches = compileMatch(spec.match);
-    this.matchNeedsIdentity = matchNeedsIdentity(spec.match);
-    this.needsIdentity =
-      !!spec.plans ||
-      spec.key.some(needsIdentity) ||
-      priorities.some(({ match }) => matchNeedsIdentity(match));
-    this.needsBody = spec.key.some(({ kind }) => kind === "body");
-    this.cost = typeof spec.cost === "number" ? spec.cost : (spec.estimate ?? 1);
-    this.#id = id;
-    this.#shards = shards;
-    this.#subjectsOf = compileKey(spec);
-    this.#priorities = priorities.map(({ match }) => compileMatch(match, "every"));
-    this.#plans = new Map(Object.entries(plans));
-    this.#overrides = new Map(
-      Object.entries(overrides).map(([key, tier]) => [subjectWritten(spec, key, ipv6Prefix), tier]),
-    );
-    const sameForAll = !spec.plans && !spec.overrides && !spec.priorities && spec.window !== "month";
-    this.#ordinary = sameForAll ? this.#limitUnder({ priority: 0 }) : undefined;
-  }
-
-  /** Undefined for a client that has no limit. `subject` is without its region. */
-  limitFor(
-    subject: string,
-    { tier: given, plan, billingDay, priority = this.#priorities.length }: Client,
-  ): Limit | undefined {
-    const exception = this.#exceptionFor(subject);
-    if (this.#ordinary && !exception && !given) return this.#ordinary;
-    if (exception?.effect === "ban") {
-      const limit = this.#limitUnder({ priority });
-      return {
-        ...limit,
-        role: "ban",
-        meter: { ...limit.meter, shadow: false },
-        bannedUntilMs: exception.untilMs,
-      };
-    }
-    const tier =
-      exception?.effect ?? given ?? this.#overrides.get(withoutNamespace(subject)) ?? this.#plans.get(plan);
-    return tier === "unlimited" ? undefined : this.#limitUnder({ tier, billingDay, priority });
-  }
-
-  setExceptions(exceptions: readonly Exception[], now: () => number): void {
-    const bansFirst = exceptions.toSorted((a, b) => Number(b.effect === "ban") - Number(a.effect === "ban"));
-    this.#exceptions =
-      exceptions.length > 0
-        ? { bySubject: Map.groupBy(bansFirst, ({ subject }) => subject), now }
+    this.name = name;
+    // Callers can invent any number of names, so their policies are one line in the logs and the numbers.
+    this.reportedName = spec.inline ? "(inline)" : name;
+    this.store = store;
+    this.placement =
+      store === "durable-object"
+        ? { kind: spec.placement ?? "shared", shards: spec.shards ?? config.shards, region, jurisdiction }
         : undefined;
-    this.#limits.clear();
+    // A global key meets one object with all of a site's traffic, which it can carry only through leases.
+    this.consistency = spec.consistency ?? (key[0]?.kind === "global" && canLease ? "leased" : "exact");
+    this.onStoreError = spec.onStoreError;
+    this.waitMs = spec.wait ?? 0;
+    this.settlesLater =
+      algorithm === "concurrency" ||
+      spec.count !== undefined ||
+      typeof cost === "string" ||
+      typeof cost === "object";
+    this.isFloodGuard =
+      key.every(({ kind }) => kind === "ip") &&
+      canLease &&
+      Number(window) <= LONGEST_FLOOD_WINDOW_MS &&
+      !(spec.consistency === "exact" || ban || this.settlesLater);
+    this.width = widthOf(key);
+    this.ban =
+      ban && !spec.shadow
+        ? { id: encodeURIComponent(name), after: ban.after, withinMs: ban.within, forMs: ban.for }
+        : undefined;
+    this.matcher = new Matcher(spec);
+    this.needsIdentity = this.matcher.needsIdentity || spec.plans !== undefined || key.some(needsIdentity);
+    this.needsBody = key.some(({ kind }) => kind === "body");
+    this.cost = typeof cost === "number" ? cost : (spec.estimate ?? 1);
+    this.#keysOf = compileKey(spec);
+    this.#id = id;
+    this.#cacheId = [id, this.consistency, store, ...Object.values(this.placement ?? {})].join(" ");
+    this.#plans = new Map(Object.entries(spec.plans ?? {}));
+    this.#overrides = new Map(
+      Object.entries(spec.overrides ?? {}).map(([text, tier]) => [
+        keyWritten(spec, text, config.ipv6Prefix),
+        tier,
+      ]),
+    );
+    this.#ordinaryMeter = this.#meterFor(undefined, {});
   }
 
-  /** Adds this rule's checks for a request that it matches. */
-  addChecks(visit: Visit, checks: Check[]): void {
-    const { identity, given } = visit;
-    const rank = this.#priorities.length > 0 ? this.#priorityOf(visit) : -1;
-    const client =
-      rank < 0 && !given?.tier
-        ? identity
-        : { ...identity, priority: rank < 0 ? undefined : rank, tier: given?.tier };
-    const cost =
-      given?.cost ?? (this.spec.cost === "request-bytes" ? (visit.bodyBytes ?? this.cost) : this.cost);
-    for (const subject of given?.key ? [callerSubject(this.spec, given.key)] : this.#subjectsOf(visit)) {
-      const limit = this.limitFor(subject, client);
-      if (limit)
-        checks.push(
-          checkOf(
-            limit,
-            this.spec.placement === "regional" ? inRegion(visit.region, subject) : subject,
-            cost,
-          ),
-        );
+  /** The checks for a request that the rule matches: one for each key that it gives. */
+  checksFor(visit: Visit): MaybePromise<Check[]> {
+    const { plan, billingDay } = visit.identity;
+    const priority = this.matcher.priorityOf(visit);
+    const region = this.placement?.kind === "regional" ? visit.region : undefined;
+    return andThen(
+      all([this.#keysOf(visit), this.#costOf(visit), this.#limitOf(visit)] as const),
+      ([keys, cost, limit]) =>
+        keys
+          .map((key) => this.checkFor({ key }, cost, { limit, plan, billingDay, priority, region }))
+          .filter((check) => check !== undefined),
+    );
+  }
+
+  /** Undefined for a client that has no limit. */
+  checkFor({ namespace, key }: Subject, cost: number, client: Client = {}): Check | undefined {
+    const exceptions = this.#exceptions.size > 0 ? this.#exceptionsOf({ namespace, key }) : undefined;
+    const tier = exceptions?.tier ?? this.#overrides.get(key) ?? this.#plans.get(client.plan);
+    const bannedUntilMs = exceptions?.bannedUntilMs;
+    const isUnlimited = (tier ?? client.limit) === "unlimited";
+    if (isUnlimited && bannedUntilMs === undefined) return undefined;
+    const isOrdinary =
+      isUnlimited || (tier ?? client.limit ?? client.billingDay ?? client.priority) === undefined;
+    const meter = isOrdinary ? this.#ordinaryMeter : this.#meterFor(tier as Allowance | undefined, client);
+    const region = this.placement?.kind === "regional" ? client.region : undefined;
+    return this.#check(formatSubject({ region, namespace, key }), meter, cost, bannedUntilMs);
+  }
+
+  /** The check of a reservation, on the terms that it was charged under. */
+  heldCheck(subject: string, cost: number, allowance: Allowance): Check {
+    return this.#check(subject, meterOf(this.#id, this.spec, allowance), cost);
+  }
+
+  /** A key's stored counters, whatever it is allowed now: under a regional rule, in every region unless one is named. */
+  countersOf(subject: Subject): Check[] {
+    const meter = meterOf(this.#id, this.spec, {
+      limit: this.#ordinaryMeter.limit || 1,
+      burst: this.spec.burst,
+    });
+    return this.regionsFor(subject.region).map((region) =>
+      this.#check(formatSubject({ ...subject, region }), meter, 0),
+    );
+  }
+
+  regionsFor(named?: string): readonly (Region | undefined)[] {
+    if (this.placement?.kind !== "regional") return [undefined];
+    return REGIONS.filter((region) => region === (named ?? region));
+  }
+
+  setExceptions(exceptions: readonly Exception[]): void {
+    this.#exceptions = Map.groupBy(exceptions, ({ subject }) => subject);
+  }
+
+  #costOf(visit: Visit): MaybePromise<number> {
+    const { cost } = this.spec;
+    if (typeof cost === "function") return Promise.resolve(cost(visit.context)).then(readCost);
+    return cost === "request-bytes" ? (visit.bodyBytes ?? this.cost) : this.cost;
+  }
+
+  #limitOf(visit: Visit): MaybePromise<Client["limit"]> {
+    const { limit } = this.spec;
+    if (typeof limit === "number") return undefined;
+    return Promise.resolve(limit(visit.context)).then((given) => readLimit(this.spec, given));
+  }
+
+  #exceptionsOf(subject: Subject): { tier?: Tier; bannedUntilMs?: number } {
+    const inForce = this.#exceptions
+      .get(formatSubject(subject))
+      ?.filter(({ untilMs }) => untilMs > Date.now());
+    return {
+      tier: inForce?.map(({ effect }) => effect).find((effect) => effect !== "ban"),
+      bannedUntilMs: inForce?.find(({ effect }) => effect === "ban")?.untilMs,
+    };
+  }
+
+  #meterFor(tier: Allowance | undefined, { limit: given, billingDay, priority }: Client): Meter {
+    const { spec } = this;
+    const own = [given, spec.limit].find((limit) => typeof limit === "number") ?? 1;
+    const limit = tier?.limit ?? own;
+    // A tier that names no burst keeps the rule's ratio of burst to limit.
+    const burst =
+      limit === 0
+        ? undefined
+        : (tier?.burst ?? (spec.burst && Math.ceil((spec.burst * limit) / (own || limit))));
+    const key = `${limit} ${burst} ${billingDay} ${priority}`;
+    let meter = this.#meters.get(key);
+    if (!meter) {
+      meter = statedMeter(this.#id, spec, { limit, burst, billingDay }, priority ?? Number.POSITIVE_INFINITY);
+      this.#meters.set(key, meter);
     }
+    return meter;
   }
 
-  #priorityOf(visit: Visit): number {
-    return this.#priorities.findIndex((matches) => matches(visit));
-  }
-
-  #exceptionFor(subject: string): Exception | undefined {
-    const exceptions = this.#exceptions;
-    return exceptions?.bySubject.get(subject)?.find(({ untilMs }) => untilMs > exceptions.now());
-  }
-
-  #limitUnder(terms: Terms): Limit {
-    const key = `${terms.tier?.limit} ${terms.tier?.burst} ${terms.billingDay} ${terms.priority}`;
-    const known = this.#limits.get(key);
-    if (known) return known;
-    const limit = limitOf(this.#id, this.spec, this.#shards, terms);
-    if (this.#limits.size >= MAX_LIMITS_KEPT) this.#limits.clear();
-    this.#limits.set(key, limit);
-    return limit;
+  #check(subject: string, meter: Meter, cost: number, bannedUntilMs?: number): Check {
+    return { rule: this, subject, meter, cost, cacheKey: `${subject} ${this.#cacheId}`, bannedUntilMs };
   }
 }
+
+export const ruleOf = (check: Check): Rule => check.rule as Rule;

@@ -1,4 +1,5 @@
 import type { Check } from "../limiter/check.ts";
+import { ruleOf } from "./rule.ts";
 import type { RuleSpec } from "./schema/rule.ts";
 import { MAX_AMOUNT } from "./schema/values.ts";
 
@@ -21,11 +22,8 @@ function counts(
 }
 
 /** Where it cannot be known, the estimate stands: a client that hangs up must not make a guess free. */
-export function trueCost(
-  { cost, count }: RuleSpec,
-  check: Check,
-  { response, requestBytes, responseBytes }: Exchange,
-): number {
+export function trueCost(check: Check, { response, requestBytes, responseBytes }: Exchange): number {
+  const { cost, count } = ruleOf(check).spec;
   if (count && response && !counts(count, response)) return 0;
   if (cost === "request-bytes") return requestBytes ?? check.cost;
   if (cost === "response-bytes") return responseBytes ?? check.cost;

@@ -1,13 +1,13 @@
-import type { Result } from "../features/shedding.ts";
-import type { Context } from "../limiter/check.ts";
+import type { Ending } from "../algorithms/gauge.ts";
+import type { Context } from "../limiter/background.ts";
 import { type Hold, needsSlot } from "../limiter/hold.ts";
-import type { Outcome } from "../limiter/outcome.ts";
 import type { Visit } from "../rules/request/visit.ts";
-import type { RuleSpec } from "../rules/schema/rule.ts";
+import { ruleOf } from "../rules/rule.ts";
 import { type Exchange, trueCost } from "../rules/true-cost.ts";
 import { TICKET_LIFE_MS } from "../stores/store.ts";
 import { counted, watchEnd } from "./response-end.ts";
-import type { Engine } from "./runtime.ts";
+import type { RequestResult } from "./result.ts";
+import type { Runtime } from "./runtime.ts";
 
 /** A hold survives two renewals that are lost or late. */
 const RENEWALS_PER_LIFE = 3;
@@ -15,21 +15,25 @@ const RENEWALS_PER_LIFE = 3;
 /** The answers by which an origin, or what stands before it, says that it is overloaded. */
 const OVERLOAD_STATUSES = new Set([502, 503, 504, 524]);
 
-/** Follows an admitted request to its end, for the rules that hold a slot, settle a cost or measure the origin. */
-export class Passage {
-  readonly #engine: Engine;
-  readonly #outcome: Outcome;
+/** Whether any rule holds a slot, settles a cost or measures the origin. */
+export const needsFollowing = ({ hold, shedding }: RequestResult): boolean =>
+  hold !== undefined || shedding !== undefined;
+
+/** Follows an admitted request to its end. It knows only requests and responses, so it suits any framework. */
+export class Admission {
+  readonly #runtime: Runtime;
+  readonly #result: RequestResult;
   readonly #visit: Visit;
   readonly #context: Context;
   readonly #exchange: Exchange = {};
   #hold: Hold | undefined;
   #renewal: ReturnType<typeof setInterval> | undefined;
-  #landings: ((result: Result) => void)[] = [];
+  #measurements: ((ending: Ending) => void)[] = [];
 
-  constructor(engine: Engine, outcome: Outcome, visit: Visit, context: Context) {
-    const { hold } = outcome;
-    this.#engine = engine;
-    this.#outcome = outcome;
+  constructor(runtime: Runtime, result: RequestResult, visit: Visit, context: Context) {
+    const { hold } = result;
+    this.#runtime = runtime;
+    this.#result = result;
     this.#visit = visit;
     this.#context = context;
     this.#hold = hold;
@@ -40,7 +44,7 @@ export class Passage {
       );
       // The limiter logs a store that fails, and a hold that it cannot reach expires.
       this.#renewal = setInterval(
-        () => engine.limiter.amend("renew", hold, context).catch(() => {}),
+        () => runtime.limiter.amend("renew", hold, context).catch(() => {}),
         lifeMs / RENEWALS_PER_LIFE,
       );
     }
@@ -50,19 +54,18 @@ export class Passage {
   }
 
   /** Call as the request goes to the handler. Returns the request to hand on. */
-  depart(request: Request): Request {
-    this.#landings = this.#outcome.verdicts
-      .filter(({ check }) => check.limit.role === "shedding")
-      .map(({ check }) => this.#engine.limiter.shedding.track(check, this.#context));
-    if (!this.#pricesBy("request-bytes") || this.#visit.bodyBytes !== undefined || !request.body)
-      return request;
+  watchRequest(request: Request): Request {
+    const { shedding = [] } = this.#result;
+    this.#measurements = shedding.map(({ rule }) => this.#runtime.shedding.measure(rule, this.#context));
+    // A GET or HEAD may keep its body, but may not be given another.
+    if (!this.#countsUpload || !request.body || /^(GET|HEAD)$/.test(request.method)) return request;
     const body = counted(request.body, (count) => this.#add("requestBytes", count));
     return new Request(request, { body, duplex: "half" } as RequestInit);
   }
 
   /** Call with the handler's response. Returns the response to send. */
-  arrive(response: Response): Response {
-    this.#land(OVERLOAD_STATUSES.has(response.status) ? "failed" : "succeeded");
+  watchResponse(response: Response): Response {
+    this.#endMeasurements(OVERLOAD_STATUSES.has(response.status) ? "failed" : "succeeded");
     this.#exchange.response = response;
     const length =
       this.#visit.method === "HEAD" || !(response.body || response.webSocket)
@@ -73,40 +76,40 @@ export class Passage {
       length === null && this.#pricesBy("response-bytes")
         ? (count: number) => this.#add("responseBytes", count)
         : undefined;
-    const stillUploading = this.#pricesBy("request-bytes") && this.#visit.bodyBytes === undefined;
-    if (onBytes || stillUploading || this.#hold?.checks.some(needsSlot))
-      return watchEnd(response, { onEnd: this.end, onBytes }, this.#context);
+    if (onBytes || this.#countsUpload || this.#hold?.checks.some(needsSlot))
+      return watchEnd(
+        response,
+        { onEnd: this.end, onBytes, signal: (this.#visit.request as Request).signal },
+        this.#context,
+      );
     this.end();
     return response;
   }
 
   /** Settles the hold with what is known. Only the first call does anything. */
   readonly end = (): void => {
-    this.#land("abandoned");
+    this.#endMeasurements("abandoned");
     const hold = this.#hold;
     if (!hold) return;
     this.#hold = undefined;
     clearInterval(this.#renewal ?? null);
-    const checks = hold.checks.map((check) => ({
-      ...check,
-      cost: trueCost(this.#specOf(check.limit.name), check, this.#exchange),
-    }));
-    this.#engine.limiter.release({ ...hold, checks }, this.#context);
+    const checks = hold.checks.map((check) => ({ ...check, cost: trueCost(check, this.#exchange) }));
+    this.#runtime.limiter.release({ ...hold, checks }, this.#context);
   };
 
-  #land(result: Result): void {
-    for (const land of this.#landings.splice(0)) land(result);
+  get #countsUpload(): boolean {
+    return this.#pricesBy("request-bytes") && this.#visit.bodyBytes === undefined;
+  }
+
+  #endMeasurements(ending: Ending): void {
+    for (const end of this.#measurements.splice(0)) end(ending);
   }
 
   #add(field: "requestBytes" | "responseBytes", count: number): void {
     this.#exchange[field] = (this.#exchange[field] ?? 0) + count;
   }
 
-  #pricesBy(cost: RuleSpec["cost"]): boolean {
-    return this.#hold?.checks.some(({ limit }) => this.#specOf(limit.name).cost === cost) ?? false;
-  }
-
-  #specOf(name: string): RuleSpec {
-    return this.#engine.rules.named(name)?.spec as RuleSpec;
+  #pricesBy(cost: "request-bytes" | "response-bytes"): boolean {
+    return this.#hold?.checks.some((check) => ruleOf(check).spec.cost === cost) ?? false;
   }
 }

@@ -1,7 +1,8 @@
-import type { Reason } from "../limiter/check.ts";
-import { isInMargin, type Outcome, outcomeOf, remainingOf, wouldRefuse } from "../limiter/outcome.ts";
-import type { Rejection } from "../rules/request/rejection.ts";
-import { type Fields, namesOf, statedLimit } from "./limit-fields.ts";
+import type { Verdict } from "../limiter/check.ts";
+import { remainingOf } from "../limiter/result.ts";
+import type { Config } from "../rules/schema/config.ts";
+import { type Fields, limitFields, statedLimit } from "./limit-fields.ts";
+import { NO_RULE_APPLIES, namesOf, type RequestResult, refusingRules, shadowRefusals } from "./result.ts";
 
 /** What users see of a decision, in the middleware and through the service binding alike. */
 export interface Decision {
@@ -18,7 +19,7 @@ export interface Decision {
   readonly delayMs: number;
   /** The limit fields for a response, Retry-After included. */
   readonly headers: Fields;
-  readonly reason?: Reason | Rejection["reason"];
+  readonly reason?: RequestResult["reason"];
   /** The store did not answer, so the rule's `onStoreError` decided. */
   readonly degraded: boolean;
   /** The rules that admitted it only by their soft margin. */
@@ -27,28 +28,33 @@ export interface Decision {
   readonly shadowRefused: readonly string[];
 }
 
-export function decisionOf(outcome: Outcome, headers: Fields): Decision {
-  const { success, verdicts, retryAfterMs, delayMs, waitedMs, reason, degraded } = outcome;
-  const shown = outcome.tightest ?? verdicts.find(({ check }) => check.limit.role === "quota");
-  const quota = shown?.check.limit.role === "quota" ? shown : undefined;
+const isInMargin = ({ check, reading }: Verdict): boolean =>
+  reading.outcome === "admitted" && reading.remaining < (check.meter.margin ?? 0);
+
+export function decisionOf(result: RequestResult, settings: Pick<Config, "headers" | "jitter">): Decision {
+  const { outcome, verdicts, waitMs, delayMs, waitedMs, reason, degraded } = result;
+  const success = outcome === "admitted";
+  // Where there are only shadow rules, the first is shown.
+  const shown = result.tightest ?? verdicts[0];
+  const balance = reason === "banned" ? undefined : shown;
   return {
     success,
-    rule: shown?.check.limit.name ?? null,
-    limit: quota ? statedLimit(quota.check) : null,
-    remaining: quota ? remainingOf(quota) : null,
-    resetMs: quota?.reading.resetMs ?? null,
-    retryAfterMs,
+    rule: (shown?.check.rule ?? refusingRules(result)[0])?.name ?? null,
+    limit: balance ? statedLimit(balance.check) : null,
+    remaining: balance ? remainingOf(balance) : null,
+    resetMs: balance?.reading.resetMs ?? null,
+    retryAfterMs: outcome === "never" ? null : waitMs,
     delayMs: delayMs + waitedMs,
-    headers,
+    headers: limitFields(result, settings),
     degraded,
-    overLimit: success ? namesOf(verdicts.filter(isInMargin)) : [],
-    shadowRefused: namesOf(verdicts.filter(wouldRefuse)),
+    overLimit: success ? namesOf(verdicts.filter(isInMargin).map(({ check }) => check.rule)) : [],
+    shadowRefused: namesOf(shadowRefusals(result)),
     ...(reason && { reason }),
   };
 }
 
 /** Where no rule applies. */
-export const NO_DECISION: Decision = decisionOf(outcomeOf([]), {});
+export const NO_DECISION: Decision = decisionOf(NO_RULE_APPLIES, { headers: [] });
 
 /** Of two middlewares' decisions, the one that the headers will show. */
 export function tighter(earlier: Decision | undefined, later: Decision): Decision {

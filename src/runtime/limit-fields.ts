@@ -1,28 +1,31 @@
 import { capacity, holdsSlots } from "../algorithms/algorithm.ts";
 import type { Check, Verdict } from "../limiter/check.ts";
-import { type Outcome, refuses, remainingOf } from "../limiter/outcome.ts";
+import { remainingOf } from "../limiter/result.ts";
 import type { Config } from "../rules/schema/config.ts";
+import type { RequestResult } from "./result.ts";
 
+/** Response headers, by name. */
 export type Fields = Record<string, string>;
 
 export const wholeSeconds = (durationMs: number): number => Math.ceil(durationMs / 1_000);
 
 /** The limit as users see it: a bucket's burst, and without the margin. */
-export const statedLimit = ({ limit, meter }: Check): number => capacity(meter) - limit.margin;
+export const statedLimit = ({ meter }: Check): number => capacity(meter) - (meter.margin ?? 0);
 
 /** On a refusal the reset is the retry time, since Retry-After may not come before it. */
-const resetSeconds = ({ reading }: Verdict): number => wholeSeconds(reading.waitMs || reading.resetMs);
+const resetSeconds = ({ reading }: Verdict): number =>
+  wholeSeconds(reading.outcome === "never" ? reading.resetMs : reading.waitMs || reading.resetMs);
 
-/** The limit fields of a response, in the chosen families. Shadow rules are never shown. */
+/** The limit fields of a response, in the chosen families. Shadow rules are never shown, and a ban has no balance. */
 export function limitFields(
-  { tightest, verdicts, retryAfterMs }: Outcome,
-  { headers: families, jitter = 0 }: Config,
+  { outcome, waitMs, reason, tightest, verdicts }: RequestResult,
+  { headers: families, jitter = 0 }: Pick<Config, "headers" | "jitter">,
 ): Fields {
   const fields: Fields = {};
-  if (!tightest) return fields;
-  const retryAfter = retryAfterMs ? `${wholeSeconds(retryAfterMs + Math.random() * jitter)}` : undefined;
+  const canRetry = outcome === "wait" || outcome === "unavailable";
+  const retryAfter = canRetry ? `${wholeSeconds(waitMs + Math.random() * jitter)}` : undefined;
   if (retryAfter) fields["Retry-After"] = retryAfter;
-  if (tightest.check.limit.role !== "quota") return fields;
+  if (!tightest || reason === "banned") return fields;
   if (families.includes("x-ratelimit")) {
     fields["X-RateLimit-Limit"] = `${statedLimit(tightest.check)}`;
     fields["X-RateLimit-Remaining"] = `${remainingOf(tightest)}`;
@@ -33,10 +36,10 @@ export function limitFields(
     let policies = "";
     let balances = "";
     for (const verdict of verdicts) {
-      const { limit, meter } = verdict.check;
-      if (meter.shadow || limit.role !== "quota") continue;
+      const { rule, meter } = verdict.check;
+      if (meter.shadow) continue;
       // A name is printable ASCII, for which JSON and Structured Fields quote alike.
-      const item = `${policies && ", "}${JSON.stringify(limit.name)}`;
+      const item = `${policies && ", "}${JSON.stringify(rule.name)}`;
       const unit = holdsSlots(meter) ? 'qu="concurrent-requests"' : `w=${wholeSeconds(meter.windowMs)}`;
       policies += `${item};q=${Math.round((meter.limit * statedLimit(verdict.check)) / (capacity(meter) || 1))};${unit}`;
       balances += `${item};r=${remainingOf(verdict)};t=${resetSeconds(verdict)}`;
@@ -46,8 +49,3 @@ export function limitFields(
   }
   return fields;
 }
-
-export const namesOf = (verdicts: readonly Verdict[]): string[] =>
-  verdicts.length > 0 ? [...new Set(verdicts.map(({ check }) => check.limit.name))] : [];
-
-export const violatedPolicies = ({ verdicts }: Outcome): string[] => namesOf(verdicts.filter(refuses));

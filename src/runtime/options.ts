@@ -1,7 +1,8 @@
+import type * as v from "valibot";
+import type { Tokens } from "../features/identity/tokens.ts";
 import type { LogLine } from "../limiter/event-log.ts";
-import type { settings } from "../rules/schema/config.ts";
-import type { RuleSpec } from "../rules/schema/rule.ts";
-import { isMapping, shown } from "../rules/schema/values.ts";
+import type { Config, RuleFields, RulesFile, Settings } from "../rules/schema/config.ts";
+import { anything, checked, mapping } from "../rules/schema/values.ts";
 import type { CounterShard } from "../stores/durable-object/counter-shard.ts";
 import type { MemoryStore } from "../stores/memory.ts";
 import type { Store } from "../stores/store.ts";
@@ -16,15 +17,22 @@ export interface Bindings {
   readonly UPSTASH_REDIS_REST_TOKEN?: string;
 }
 
-export type StoreFactory = (env: Bindings, timeoutMs: number) => Store;
+/** What `parseRules` returns: valid rules, with the code that their `jwt` section needs. */
+export class ParsedRules {
+  readonly config: Config;
+  readonly Tokens: typeof Tokens;
 
-/** The names are checked by the compiler, and the values as the Worker starts. */
-export type RuleFields = { readonly [Field in Exclude<keyof RuleSpec, "adaptive" | "inline">]?: unknown };
-export type Settings = { readonly [Field in keyof typeof settings]?: unknown };
+  constructor(config: Config, verifier: typeof Tokens) {
+    this.config = config;
+    this.Tokens = verifier;
+  }
+}
+
+export type StoreFactory = (env: Bindings, timeoutMs: number) => Store;
 
 export interface Options {
   /** YAML or JSON text, the same as an object, or just the list of rules. */
-  readonly rules: string | readonly RuleFields[] | (Settings & { readonly rules: readonly RuleFields[] });
+  readonly rules: string | readonly RuleFields[] | RulesFile;
   /** With a list of rules: what stands beside them in a file, such as `headers` and `storeTimeout`. */
   readonly settings?: Settings;
   /** From "edgelimit/upstash". Needed for rules with `store: upstash`. */
@@ -33,16 +41,10 @@ export interface Options {
   readonly log?: (line: LogLine) => void;
 }
 
-const OPTIONS = ["rules", "settings", "upstash", "log"];
-
 /** The rules as a file would have them. Throws a TypeError for an option that would have no effect. */
-export function sourceIn(options: Partial<Options>, more: readonly string[] = []): string | object {
-  if (!isMapping(options)) throw new TypeError("The options must be an object such as { rules }.");
-  const unknown = Object.keys(options).find((name) => !OPTIONS.includes(name) && !more.includes(name));
-  if (unknown)
-    throw new TypeError(
-      `Unknown option ${shown(unknown)}. The options are ${[...OPTIONS, ...more].join(", ")}.`,
-    );
+export function rulesIn(options: Partial<Options>, more: v.ObjectEntries = {}): string | object {
+  const known = { rules: anything, settings: anything, upstash: anything, log: anything, ...more };
+  checked(mapping(known), options, "options");
   const { rules = [], settings } = options;
   if (Array.isArray(rules)) return { ...settings, rules };
   if (settings) throw new TypeError("With a whole rules file, the settings belong inside it.");

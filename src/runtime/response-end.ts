@@ -1,36 +1,54 @@
-import type { Context } from "../limiter/check.ts";
+import type { Context } from "../limiter/background.ts";
 
 /** These report how a socket ended, and may not be sent. */
 const UNSENDABLE_CLOSE_CODES = new Set([1005, 1006, 1015]);
+
+/**
+ * Only a fetched body is piped without JavaScript, since workerd cannot pipe one of its own pass-through
+ * streams into another. A rebuilt response has no `url` to show that it was fetched, so its body goes here.
+ */
+export const fetchedBodies = new WeakSet<ReadableStream>();
 
 export interface Watcher {
   onEnd(): void;
   /** Leave it out where it is not needed, since it makes every byte pass through JavaScript. */
   onBytes?: (count: number) => void;
+  /** The request's signal. Without it, a client that leaves is noticed only when the next chunk is written. */
+  signal?: AbortSignal;
 }
 
 /** The Workers classes move bytes without running JavaScript. Node, where users test, has only the standard one. */
-function passThrough(length: string | null): TransformStream {
+export function passThrough(length: string | null): TransformStream {
   if (typeof FixedLengthStream !== "function") return new TransformStream();
   return length ? new FixedLengthStream(Number(length)) : new IdentityTransformStream();
 }
 
+/** Reads the body itself, because workerd does not interrupt a pipe that waits on a stream made in JavaScript. */
 export function counted(
   body: ReadableStream<Uint8Array>,
-  onBytes: (count: number) => void,
+  onBytes?: (count: number) => void,
+  signal?: AbortSignal,
 ): ReadableStream<Uint8Array> {
-  const counter = new TransformStream<Uint8Array, Uint8Array>({
-    transform(chunk, controller) {
-      onBytes(chunk.byteLength);
-      controller.enqueue(chunk);
+  const reader = body.getReader();
+  const cancel = (reason: unknown): Promise<void> => reader.cancel(reason).catch(() => {});
+  signal?.addEventListener("abort", () => cancel(signal.reason));
+  return new ReadableStream(
+    {
+      async pull(controller) {
+        const { done, value } = await reader.read();
+        if (done) return controller.close();
+        onBytes?.(value.byteLength);
+        controller.enqueue(value);
+      },
+      cancel,
     },
-  });
-  return body.pipeThrough(counter);
+    { highWaterMark: 0 },
+  );
 }
 
 /** The same response, telling the watcher when its body or its WebSocket is over, for whatever reason. */
 export function watchEnd(response: Response, watcher: Watcher, context: Context): Response {
-  const { onEnd, onBytes } = watcher;
+  const { onEnd, onBytes, signal } = watcher;
   if (response.webSocket) {
     const webSocket = relay(response.webSocket, watcher);
     return new Response(null, { status: response.status, headers: response.headers, webSocket });
@@ -44,8 +62,9 @@ export function watchEnd(response: Response, watcher: Watcher, context: Context)
   const { readable, writable } = passThrough(
     response.headers.has("content-encoding") ? null : response.headers.get("content-length"),
   );
-  const body = onBytes ? counted(response.body, onBytes) : response.body;
-  context.waitUntil(body.pipeTo(writable).then(onEnd, onEnd));
+  const isFetched = response.url !== "" || fetchedBodies.has(response.body);
+  const body = onBytes || !isFetched ? counted(response.body, onBytes, signal) : response.body;
+  context.waitUntil(body.pipeTo(writable, { signal }).then(onEnd, onEnd));
   return new Response(readable, response);
 }
 

@@ -1,94 +1,78 @@
-import { readBodyFields } from "../features/body.ts";
-import { Identifier } from "../features/identity/identifier.ts";
-import type { Check, Context } from "../limiter/check.ts";
+import { countRefusal, liftBans } from "../features/bans.ts";
+import { Identifier, type IdentifierOptions } from "../features/identity/identifier.ts";
+import { Shedding } from "../features/shedding.ts";
+import type { Context } from "../limiter/background.ts";
+import type { Check } from "../limiter/check.ts";
 import type { EventLog } from "../limiter/event-log.ts";
-import { Limiter } from "../limiter/limiter.ts";
-import { andThen, type Soon } from "../limiter/maybe-promise.ts";
-import type { Observer } from "../limiter/observer.ts";
-import type { Outcome } from "../limiter/outcome.ts";
-import { Rejection } from "../rules/request/rejection.ts";
+import { type ChargeOptions, Limiter, type LimiterOptions } from "../limiter/limiter.ts";
+import { andThen, type MaybePromise } from "../limiter/maybe-promise.ts";
+import type { Result } from "../limiter/result.ts";
 import { type RequestLike, Visit } from "../rules/request/visit.ts";
-import type { Rule } from "../rules/rule.ts";
 import { RuleSet } from "../rules/rule-set.ts";
 import type { Config } from "../rules/schema/config.ts";
-import { type Clock, systemClock } from "../stores/clock.ts";
-import type { MemoryStore } from "../stores/memory.ts";
-import type { Store, StoreName } from "../stores/store.ts";
+import { systemClock } from "../stores/clock.ts";
+import type { StoreName } from "../stores/store.ts";
+import { type RequestResult, shadowRefusals, shed, sheds } from "./result.ts";
+import { type Selection, Selector } from "./selection.ts";
 
-export interface EngineOptions {
+/** A body that takes longer than this may never come, so the store is asked whether it is worth waiting for. */
+const PROMPT_BODY_MS = 100;
+
+/** Hears of each decision and each store call. It is on the request's path, so it must only count. */
+export interface Observer {
+  decided(result: RequestResult): void;
+  called(store: StoreName, elapsedMs: number, failed: boolean): void;
+}
+
+export interface RuntimeOptions {
   readonly config: Config;
-  /** Throws if the store is not set up. Those that the rules use are tried at once. */
-  readonly openStore: (name: StoreName) => Store;
+  /** Those that the rules use are opened at once, to find what is missing. */
+  readonly stores: LimiterOptions["stores"];
   readonly log: EventLog;
   /** Holds the secrets and bindings that the rules name. */
   readonly env?: object;
+  readonly Tokens?: IdentifierOptions["Tokens"];
   readonly observer?: Observer;
-  /** The engine that this one replaces. What it has learnt is kept, where its settings still hold. */
-  readonly previous?: Engine;
-  readonly clock?: Clock;
+  /** The runtime that this one replaces. What it has learnt is kept, where its settings still hold. */
+  readonly previous?: Runtime;
 }
 
-/** Leases and mirrors only save round trips, and a store in this process has none. */
-export const inMemory = (
-  config: Config,
-  store: MemoryStore,
-): Pick<EngineOptions, "config" | "openStore" | "clock"> => ({
-  config: { ...config, rules: config.rules.map((rule) => ({ ...rule, consistency: "exact" })) },
-  openStore: () => store,
-  clock: store.clock,
-});
-
-function asRejection(error: unknown): Rejection {
-  if (error instanceof Rejection) return error;
-  throw error;
-}
-
-const limiterSettings = ({ config }: RuleSet): unknown => [config.storeTimeout, config.localShare];
-
-const identifierSettings = (rules: RuleSet): unknown => [
-  limiterSettings(rules),
-  rules.config.identify,
-  rules.config.jwt,
-  rules.config.shards,
-];
-
-/** Rules joined to a limiter: what the middleware and the service binding both stand on. */
-export class Engine {
+/** Rules joined to a limiter. Every interface decides through one. */
+export class Runtime {
   readonly rules: RuleSet;
   readonly limiter: Limiter;
+  readonly shedding: Shedding;
+  readonly selector: Selector;
   readonly #identifier: Identifier;
   readonly #log: EventLog;
   readonly #observer: Observer | undefined;
 
-  constructor({ config, openStore, log, observer, previous, env = {}, clock = systemClock }: EngineOptions) {
-    const now = (): number => clock.now();
-    this.rules = new RuleSet(config);
-    for (const name of new Set(config.rules.map(({ store }) => store))) openStore(name);
-    const inherited = (settingsOf: (rules: RuleSet) => unknown): Engine | undefined =>
-      previous && JSON.stringify(settingsOf(previous.rules)) === JSON.stringify(settingsOf(this.rules))
-        ? previous
+  constructor({ config, stores, log, observer, previous, Tokens, env = {} }: RuntimeOptions) {
+    const rules = new RuleSet(config);
+    if (typeof stores === "function") for (const name of rules.stores) stores(name);
+    const ifSame = (earlier: Runtime | undefined, ...settings: (keyof Config)[]): Runtime | undefined =>
+      settings.every((name) => JSON.stringify(earlier?.rules.config[name]) === JSON.stringify(config[name]))
+        ? earlier
         : undefined;
-    this.limiter =
-      inherited(limiterSettings)?.limiter ??
+    const sameLimiter = ifSame(previous, "storeTimeout", "localShare");
+    const sameIdentity = ifSame(sameLimiter, "identify", "jwt", "shards");
+    const limiter =
+      sameLimiter?.limiter ??
       new Limiter({
-        openStore,
+        stores,
+        log,
         storeTimeoutMs: config.storeTimeout,
         localShare: config.localShare,
-        log,
-        observer,
-        now,
-        sleep: clock.sleep?.bind(clock),
+        clock: typeof stores === "function" ? systemClock : stores.clock,
+        onCall: observer?.called.bind(observer),
       });
-    const identified = inherited(identifierSettings);
-    this.#identifier = identified
-      ? identified.#identifier
-      : new Identifier({
-          config,
-          env,
-          log,
-          now,
-          spendLookup: (visit, context) => this.#spendLookup(visit, context),
-        });
+    this.rules = rules;
+    this.limiter = limiter;
+    this.shedding = sameLimiter?.shedding ?? new Shedding(limiter.client);
+    this.#identifier = sameIdentity
+      ? sameIdentity.#identifier
+      : new Identifier({ rules, limiter, env, log, Tokens });
+    this.selector = new Selector(rules, this.#identifier);
     this.#log = log;
     this.#observer = observer;
   }
@@ -98,73 +82,69 @@ export class Engine {
   }
 
   /** Charges a request under every rule that it matches. */
-  check(visit: Visit, context: Context): Soon<Outcome | Rejection> {
-    return andThen(this.checksFor(visit, context), (checks): Soon<Outcome | Rejection> => {
-      if (Array.isArray(checks)) return this.limiter.charge(checks, context);
-      if (checks instanceof Rejection) this.#observer?.rejected(checks.reason);
-      return checks;
-    });
+  decide(visit: Visit, context: Context): MaybePromise<RequestResult> {
+    const selecting = this.selector.select(visit, context, (checks, readBody) =>
+      this.#refuseOrRead(checks, readBody, context),
+    );
+    return andThen(selecting, (selected) =>
+      "checks" in selected ? this.decideBy(selected, visit, context) : this.#conclude(selected, context),
+    );
   }
 
-  /** A promise only where a rule needs a look-up or the body. An outcome is the refusal of that look-up. */
-  checksFor(visit: Visit, context: Context): Soon<Check[] | Outcome | Rejection> {
-    try {
-      const checks = this.#findChecks(visit, context);
-      return checks instanceof Promise ? checks.catch(asRejection) : checks;
-    } catch (error) {
-      return asRejection(error);
-    }
-  }
-
-  #findChecks(visit: Visit, context: Context): Check[] | Promise<Check[] | Outcome> {
-    if (this.#isAllowed(visit, false) && !this.rules.deny.needsIdentity) return [];
-    const rules = this.rules.candidatesFor(visit);
-    const listsNeedIdentity = this.rules.allow.needsIdentity || this.rules.deny.needsIdentity;
-    const needsIdentity =
-      listsNeedIdentity || rules.some((rule) => rule.needsIdentity || rule.matchNeedsIdentity);
-    if (needsIdentity || rules.some((rule) => rule.needsBody))
-      return this.#checksAfterWaiting(rules, visit, context, needsIdentity);
-    return this.#checksUnder(rules, visit, context);
-  }
-
-  async #checksAfterWaiting(
-    candidates: readonly Rule[],
-    visit: Visit,
-    context: Context,
-    needsIdentity: boolean,
-  ): Promise<Check[] | Outcome> {
-    const refusal = needsIdentity ? await this.#identifier.identify(visit, context) : undefined;
-    if (refusal) return refusal;
-    if (this.#isAllowed(visit, true) || this.#isAllowed(visit, false)) return [];
-    const rules = candidates.filter((rule) => !rule.matchNeedsIdentity || rule.matches(visit));
-    const readers = rules.filter((rule) => rule.needsBody);
-    if (readers.length > 0) {
-      const onlyShadows = readers.every(({ spec }) => spec.shadow);
-      visit.body = await readBodyFields(visit.request as Request).catch((error) =>
-        onlyShadows ? [] : Promise.reject(error),
-      );
-    }
-    return this.#checksUnder(rules, visit, context);
-  }
-
-  /** Throws for a request on the deny list, which wins over the allow list. */
-  #isAllowed(visit: Visit, identified: boolean): boolean {
-    if (this.rules.deny.has(visit, identified))
-      throw new Rejection(403, "denied", "This client is not allowed here.");
-    return this.rules.allow.has(visit, identified);
-  }
-
-  #checksUnder(rules: readonly Rule[], visit: Visit, context: Context): Check[] {
-    const checks: Check[] = [];
-    for (const rule of rules) rule.addChecks(visit, checks);
+  decideBy({ checks, adaptive }: Selection, visit: Visit, context: Context): MaybePromise<RequestResult> {
     if (visit.lackedAddress) {
       const detail = "Requests with no valid CF-Connecting-IP header share one counter for each rule.";
       this.#log.record({ event: "no-client-address", detail }, context);
     }
-    return checks;
+    // A flood that is known to be refused is no load on the origin.
+    if (adaptive.length === 0 || this.limiter.knownRefusal(checks)) return this.charge(checks, context);
+    // Shedding comes before any charge, so that an overload costs the store nothing.
+    const shedding = adaptive.map((rule) => this.shedding.decide(rule, visit, context));
+    if (shedding.some(sheds)) return this.#conclude(shed(shedding), context);
+    return andThen(this.limiter.charge(checks, context), (result) =>
+      this.#conclude({ ...result, shedding }, context),
+    );
   }
 
-  async #spendLookup(visit: Visit, context: Context): Promise<Outcome> {
-    return this.limiter.charge(this.#checksUnder([this.rules.lookups], visit, context), context);
+  charge(checks: readonly Check[], context: Context, options?: ChargeOptions): MaybePromise<RequestResult> {
+    return andThen(this.limiter.charge(checks, context, options), (result) =>
+      this.#conclude(result, context),
+    );
+  }
+
+  /** Gives counters their whole limit back, and lifts their bans. Throws if the store does not confirm it. */
+  async reset(counters: readonly Check[], context: Context): Promise<void> {
+    await Promise.all([this.limiter.reset(counters, context), liftBans(this.limiter, counters, context)]);
+  }
+
+  /** A client that is already refused must not be able to hold memory with uploads that never end. */
+  async #refuseOrRead(
+    given: readonly Check[],
+    readBody: () => Promise<void>,
+    context: Context,
+  ): Promise<Result | undefined> {
+    // A rule with `wait` may yet admit what it refuses now.
+    const checks = given.filter(({ rule }) => rule.waitMs === 0);
+    const known = this.limiter.knownRefusal(checks);
+    if (known) return known;
+    const slow = Promise.withResolvers<true>();
+    const timer = setTimeout(() => slow.resolve(true), PROMPT_BODY_MS);
+    const reading = readBody().finally(() => clearTimeout(timer));
+    const peeked =
+      (await Promise.race([reading, slow.promise])) && (await this.limiter.peek(checks, context));
+    if (peeked && peeked.outcome !== "admitted") return peeked;
+    await reading;
+    return undefined;
+  }
+
+  #conclude(decided: RequestResult, context: Context): MaybePromise<RequestResult> {
+    const counting =
+      decided.outcome === "admitted" ? decided : countRefusal(this.limiter, decided as Result, context);
+    return andThen<RequestResult, RequestResult>(counting, (result) => {
+      for (const rule of result.outcome === "admitted" ? shadowRefusals(result) : [])
+        this.#log.record({ event: "shadow-refused", rule: rule.reportedName }, context);
+      this.#observer?.decided(result);
+      return result;
+    });
   }
 }

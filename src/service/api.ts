@@ -1,6 +1,6 @@
 // What callers see of the service binding and the bare limiter.
 
-import type { InlinePolicy } from "../rules/inline.ts";
+import type { InlinePolicy } from "../rules/schema/inline.ts";
 import type { Decision } from "../runtime/decision.ts";
 import type { Region } from "../stores/placement.ts";
 

@@ -1,16 +1,14 @@
 import { base64url } from "jose";
 import * as v from "valibot";
-import { type Check, checkOf } from "../limiter/check.ts";
 import type { Hold } from "../limiter/hold.ts";
-import type { Rule } from "../rules/rule.ts";
+import { type Rule, ruleOf } from "../rules/rule.ts";
 import type { RuleSet } from "../rules/rule-set.ts";
-import type { Ticket } from "../stores/store.ts";
 
 const amount = v.pipe(v.number(), v.safeInteger(), v.minValue(1));
 
 /**
  * A hold as a plain string, so that any later request can settle it. It says only where the receipts
- * are. What was charged is in the store, so an altered id can refund no more than the true one.
+ * are. They hold what was charged and on what terms, so an altered id settles nothing.
  */
 const idSchema = v.strictTuple([
   v.literal(1),
@@ -34,18 +32,16 @@ const idSchema = v.strictTuple([
 type Id = v.InferOutput<typeof idSchema>;
 
 export function writeHoldId({ ticket, checks }: Hold, named: readonly Rule[] = []): string {
-  const lines = checks
-    .filter(({ meter }) => meter.limit > 0)
-    .map(({ limit, subject, cost, meter }) => ({
-      rule: limit.name,
-      policy: limit.inline,
-      subject,
-      cost,
-      limit: meter.limit,
-      burst: meter.burst,
-      billingDay: meter.calendar?.billingDay,
-    }));
-  const names = new Set([...named.map(({ spec }) => spec.name), ...checks.map(({ limit }) => limit.name)]);
+  const lines = checks.map((check) => ({
+    rule: check.rule.name,
+    policy: ruleOf(check).spec.inline,
+    subject: check.subject,
+    cost: check.cost,
+    limit: check.meter.limit,
+    burst: check.meter.burst,
+    billingDay: check.meter.calendar?.billingDay,
+  }));
+  const names = new Set([...named, ...checks.map(ruleOf)].map(({ name }) => name));
   const json = JSON.stringify([1, ticket.id, ticket.idempotent, lines, [...names]] satisfies Id);
   return base64url.encode(json);
 }
@@ -58,21 +54,12 @@ function parse(id: string): Id {
   }
 }
 
-/** A rule that has been removed since has nothing left to settle. */
-export function readHoldId(
-  rules: RuleSet,
-  id: string,
-): { ticket: Ticket; lines: { rule: Rule; check: Check }[]; ruleNames: string[]; isEmpty: boolean } {
-  const [, ticketId, idempotent, written, ruleNames] = parse(id);
-  const lines = written.flatMap(({ rule: name, policy, subject, cost, limit, burst, billingDay }) => {
-    const rule = policy ? rules.inline.ruleFor(policy) : rules.named(name);
-    const ordinary = rule?.limitFor("", { billingDay });
-    if (!rule || !ordinary) return [];
-    // A bucket is settled at the rate of the plan that it was charged under.
-    return {
-      rule,
-      check: checkOf({ ...ordinary, meter: { ...ordinary.meter, limit, burst } }, subject, cost),
-    };
+/** There is no hold if no limit applied. A rule that has been removed since has nothing left to settle. */
+export function readHoldId(rules: RuleSet, id: string): { hold: Hold | undefined; ruleNames: string[] } {
+  const [, ticketId, idempotent, lines, ruleNames] = parse(id);
+  const checks = lines.flatMap(({ rule: name, policy, subject, cost, ...allowance }) => {
+    const rule = policy ? rules.forPolicy(policy) : rules.named(name);
+    return rule?.heldCheck(subject, cost, allowance) ?? [];
   });
-  return { ticket: { id: ticketId, idempotent }, lines, ruleNames, isEmpty: written.length === 0 };
+  return { hold: lines.length > 0 ? { ticket: { id: ticketId, idempotent }, checks } : undefined, ruleNames };
 }

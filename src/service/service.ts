@@ -1,12 +1,10 @@
-import type { Context } from "../limiter/check.ts";
+import type { Context } from "../limiter/background.ts";
 import { newTicket } from "../limiter/hold.ts";
-import type { Outcome } from "../limiter/outcome.ts";
-import { Rejection } from "../rules/request/rejection.ts";
 import type { Rule } from "../rules/rule.ts";
-import { type Decision, decisionOf, NO_DECISION } from "../runtime/decision.ts";
+import { type Decision, decisionOf } from "../runtime/decision.ts";
 import type { Deployment } from "../runtime/deployment.ts";
-import { limitFields } from "../runtime/limit-fields.ts";
-import type { Engine } from "../runtime/runtime.ts";
+import type { RequestResult } from "../runtime/result.ts";
+import type { Runtime } from "../runtime/runtime.ts";
 import type {
   Costs,
   HeldDecision,
@@ -16,7 +14,7 @@ import type {
   Reservation,
   WaitOptions,
 } from "./api.ts";
-import { readCall, readHold, readReset, readTimeoutMs, requireSlot } from "./arguments.ts";
+import { readCall, readHold, readReset, readTimeoutMs } from "./arguments.ts";
 import { writeHoldId } from "./hold-id.ts";
 import { type Method, propsFor } from "./props.ts";
 
@@ -62,32 +60,31 @@ export function serviceOn(Base: Host, deployment: Deployment): ServiceClass {
     }
 
     async peek(requests: LimitRequests): Promise<Decision> {
-      const [engine, props] = await this.#begin("peek");
-      return answer(
-        engine,
-        await engine.limiter.peek(readCall(engine.rules, requests, props).checks, this.ctx),
-      );
+      const [{ limiter, rules }, props] = await this.#begin("peek");
+      return decisionOf(await limiter.peek(readCall(rules, requests, props).checks, this.ctx), rules.config);
     }
 
     async reset(requests: LimitRequests): Promise<void> {
-      const [engine, props] = await this.#begin("reset");
-      await engine.limiter.reset(readReset(engine.rules, requests, props), this.ctx);
+      const [runtime, props] = await this.#begin("reset");
+      await runtime.reset(readReset(runtime.rules, requests, props), this.ctx);
     }
 
     async check(request: Request): Promise<HeldDecision> {
-      const [engine] = await this.#begin("check");
+      const [runtime] = await this.#begin("check");
       if (!(request instanceof Request)) throw new TypeError("check() takes a Request.");
-      const outcome = await engine.check(engine.visit(request), this.ctx);
-      if (!(outcome instanceof Rejection)) return answer(engine, outcome);
-      return { ...NO_DECISION, success: false, retryAfterMs: null, reason: outcome.reason };
+      return answer(runtime, await runtime.decide(runtime.visit(request), this.ctx));
     }
 
     async #charge(method: Method, requests: LimitRequests, patienceMs?: number): Promise<HeldDecision> {
-      const [engine, props] = await this.#begin(method);
-      const { checks, named, ticket: idempotent } = readCall(engine.rules, requests, props);
-      if (method === "acquire") requireSlot(named);
+      const [runtime, props] = await this.#begin(method);
+      const { checks, named, ticket: idempotent } = readCall(runtime.rules, requests, props);
+      // Under any other rule, `release` would seem to give back what stays spent.
+      if (method === "acquire" && !named.some(({ spec }) => spec.algorithm === "concurrency"))
+        throw new TypeError(
+          "acquire() needs a rule with algorithm: concurrency. For other rules use limit().",
+        );
       const ticket = idempotent ?? (method === "reserve" || method === "acquire" ? newTicket() : undefined);
-      return answer(engine, await engine.limiter.charge(checks, this.ctx, ticket, patienceMs), named);
+      return answer(runtime, await runtime.charge(checks, this.ctx, { ticket, patienceMs }), named);
     }
 
     async #amend(method: Method, id: string, costs: Costs): Promise<boolean> {
@@ -96,21 +93,20 @@ export function serviceOn(Base: Host, deployment: Deployment): ServiceClass {
       return !hold || limiter.amend(method === "renew" ? method : "settle", hold, this.ctx);
     }
 
-    async #begin(method: Method): Promise<[Engine, Props]> {
+    async #begin(method: Method): Promise<[Runtime, Props]> {
       const props = propsFor(method, this.ctx.props);
-      const loading = deployment.link(this.env)?.touch(this.ctx);
-      if (loading) await loading;
-      return [deployment.engine(this.env), props];
+      return [await deployment.current(this.env, this.ctx), props];
     }
   };
 }
 
 async function answer(
-  { limiter, rules }: Engine,
-  outcome: Outcome,
+  { limiter, rules }: Runtime,
+  result: RequestResult,
   named?: readonly Rule[],
 ): Promise<HeldDecision> {
-  if (outcome.delayMs > 0) await limiter.awaitTurn(outcome);
-  const decision = decisionOf(outcome, limitFields(outcome, rules.config));
-  return outcome.hold ? { ...decision, id: writeHoldId(outcome.hold, named) } : decision;
+  // The store only hands out the time. The wait happens here, so that no object stays awake for it.
+  if (result.delayMs > 0) await limiter.sleep(result.delayMs);
+  const decision = decisionOf(result, rules.config);
+  return result.hold ? { ...decision, id: writeHoldId(result.hold, named) } : decision;
 }

@@ -17,7 +17,7 @@ export class MemoryStore implements Store {
 
   constructor(clock: Clock = systemClock) {
     this.clock = clock;
-    const emptyMap = (): ExpiringMap<unknown> => new ExpiringMap(() => clock.now());
+    const emptyMap = (): Records => new ExpiringMap(() => clock.now());
     const byMeter = new Map<string, Records>();
     this.#records = Object.assign(emptyMap(), {
       of: ({ id }: Meter) => byMeter.get(id) ?? (byMeter.set(id, emptyMap()).get(id) as Records),

@@ -1,5 +1,5 @@
 import QuickLRU from "quick-lru";
-import { counterKey, type Item, type Operation, type Reading } from "./store.ts";
+import { counterKey, type Item, itemsOf, type Operation, type Reading } from "./store.ts";
 
 const MAX_COUNTERS = 1_000;
 
@@ -22,11 +22,11 @@ export class Pacer {
   pace(operations: readonly Operation[], results: Reading[][], nowMs: number): Reading[][] {
     // A call comes from one isolate, so it takes one turn however many of its operations share a counter.
     const pausesMs = new Map<string, number>();
-    operations.forEach(({ subject, items }, position) => {
+    operations.forEach((operation, position) => {
       const readings = results[position] as Reading[];
       readings.forEach((reading, index) => {
         if (!reading.lease?.scarce) return;
-        const key = counterKey(subject, (items[index] as Item).meter);
+        const key = counterKey(operation.subject, (itemsOf(operation)[index] as Item).meter);
         const pauseMs = pausesMs.get(key) ?? this.#takeTurn(key, nowMs);
         pausesMs.set(key, pauseMs);
         if (pauseMs > 0) readings[index] = { ...reading, lease: { ...reading.lease, pauseMs } };

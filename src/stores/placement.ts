@@ -1,4 +1,5 @@
 import { quickHash } from "./hash.ts";
+import { parseSubject } from "./subject.ts";
 
 /** Four objects at 500 calls a second carry 1,500 with room for uneven keys. More would thin the batches. */
 export const DEFAULT_SHARDS = 4;
@@ -16,22 +17,9 @@ export interface Placement {
   readonly jurisdiction?: Jurisdiction;
 }
 
-/** Under regional placement a key is a different subject in each region, with a count of its own. */
-export const inRegion = (region: Region, subject: string): string => `${region}@${subject}`;
-
-export const NAMESPACE = /^[\w-]{1,32}$/;
-
-/** Likewise in a binding's namespace. The region, if any, goes before it. */
-export const inNamespace = (namespace: string | undefined, subject: string): string =>
-  namespace ? `${namespace}~${subject}` : subject;
-
-export const withoutRegion = (subject: string): string => subject.slice(subject.indexOf("@") + 1);
-
-export const withoutNamespace = (subject: string): string => subject.slice(subject.indexOf("~") + 1);
-
 /** The name of the object that holds a subject, as `jurisdiction/region/shard`. Stored counters are found by it. */
 export function shardOf(subject: string, { kind, shards, region, jurisdiction }: Placement): string {
-  const where = kind === "regional" ? subject.slice(0, subject.indexOf("@")) : (region ?? "any");
+  const where = kind === "regional" ? parseSubject(subject).region : (region ?? "any");
   return `${jurisdiction ?? "any"}/${where}/${kind === "dedicated" ? subject : shardIndex(subject, shards)}`;
 }
 

@@ -1,5 +1,15 @@
 import type { Sample } from "../algorithms/adaptive.ts";
-import type { Lease, Meter, Operation, Reading, Ticket } from "./store.ts";
+import {
+  type Item,
+  itemsOf,
+  type Lease,
+  type Meter,
+  NEVER_MS,
+  type Operation,
+  outcomeAfter,
+  type Reading,
+  type Ticket,
+} from "./store.ts";
 
 /**
  * The messages between a Worker and a store. They are JSON text of nested arrays, which costs
@@ -22,6 +32,7 @@ type Call = [version: number, meters: Meter[], operations: WireOperation[]];
 type WireReading = [
   remaining: number,
   resetMs: number,
+  /** JSON writes an infinite wait as null. */
   waitMs: number | null,
   stamp: number,
   delayMs: number,
@@ -31,21 +42,24 @@ type WireReading = [
 /** Each meter is sent once, however many items use it. */
 export function metersOf(operations: readonly Operation[]): Meter[] {
   const meters = new Set<Meter>();
-  for (const { items } of operations) for (const { meter } of items) meters.add(meter);
+  for (const operation of operations) for (const { meter } of itemsOf(operation)) meters.add(meter);
   return [...meters];
 }
 
 export function encodeCall(operations: readonly Operation[]): string {
   const meters = metersOf(operations);
-  const encoded = operations.map(({ kind, subject, items, ticket, sample }): WireOperation => {
-    const wireItems = items.map(
-      ({ meter, cost, stamp = 0, block, resets = 0 }): WireItem =>
-        block === undefined
-          ? [meters.indexOf(meter), cost, stamp]
-          : [meters.indexOf(meter), cost, stamp, block, resets],
-    );
-    if (sample) return [kind, subject, wireItems, null, sample];
-    return ticket ? [kind, subject, wireItems, ticket] : [kind, subject, wireItems];
+  const encodeItem = ({ meter, cost, stamp = 0, block, resets = 0 }: Item): WireItem =>
+    block === undefined
+      ? [meters.indexOf(meter), cost, stamp]
+      : [meters.indexOf(meter), cost, stamp, block, resets];
+  const encoded = operations.map((operation): WireOperation => {
+    if (operation.kind === "pool") {
+      // Protocol 1 names a pool as it names a counter, by the id of a meter.
+      const index = meters.push({ id: operation.id, windowMs: 60_000 } as Meter) - 1;
+      return ["pool", operation.subject, [[index, 0, 0]], null, operation.sample];
+    }
+    const { kind, subject, items, ticket } = operation;
+    return ticket ? [kind, subject, items.map(encodeItem), ticket] : [kind, subject, items.map(encodeItem)];
   });
   return JSON.stringify([PROTOCOL_VERSION, meters, encoded] satisfies Call);
 }
@@ -55,19 +69,18 @@ export function decodeCall(message: string): Operation[] {
   if (version !== PROTOCOL_VERSION) {
     throw new Error(`This object speaks protocol ${PROTOCOL_VERSION}, and was called with ${version}.`);
   }
-  return operations.map(([kind, subject, items, ticket, sample]) => ({
-    kind,
-    ticket: ticket ?? undefined,
-    sample,
-    subject,
-    items: items.map(([meterIndex, cost, stamp, block, resets]) => ({
-      resets,
+  return operations.map(([kind, subject, wireItems, ticket, sample]): Operation => {
+    const items = wireItems.map(([meterIndex, cost, stamp, block, resets]) => ({
       meter: meters[meterIndex] as Meter,
       cost,
       stamp,
       block,
-    })),
-  }));
+      resets,
+    }));
+    return kind === "pool"
+      ? { kind, subject, id: (items[0] as Item).meter.id, sample: sample as Sample }
+      : { kind, subject, items, ticket: ticket ?? undefined };
+  });
 }
 
 export function encodeReply(results: readonly Reading[][]): string {
@@ -79,14 +92,18 @@ export function encodeReply(results: readonly Reading[][]): string {
   return JSON.stringify(results.map((readings) => readings.map(encode)));
 }
 
-export function decodeReply(message: string): Reading[][] {
-  const decode = (r: WireReading): Reading => ({
-    remaining: r[0],
-    resetMs: r[1],
-    waitMs: r[2],
-    stamp: r[3],
-    delayMs: r[4],
-    ...r[5],
+export function decodeReply(message: string, operations: readonly Operation[]): Reading[][] {
+  return (JSON.parse(message) as WireReading[][]).map((readings, index) => {
+    const kind = operations[index]?.kind;
+    return readings.map(([remaining, resetMs, waitMs, stamp, delayMs, extra]) => ({
+      outcome:
+        waitMs !== null ? outcomeAfter(waitMs) : kind === "charge" || kind === "peek" ? "never" : "closed",
+      waitMs: waitMs === null ? NEVER_MS : waitMs,
+      remaining,
+      resetMs,
+      stamp,
+      delayMs,
+      ...extra,
+    }));
   });
-  return (JSON.parse(message) as WireReading[][]).map((readings) => readings.map(decode));
 }

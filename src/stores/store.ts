@@ -1,14 +1,21 @@
 import type { Sample } from "../algorithms/adaptive.ts";
-import type { Policy } from "../algorithms/algorithm.ts";
+import { capacity, type Policy } from "../algorithms/algorithm.ts";
 
-/** A rule as a store sees it. Each subject has one counter for each meter `id`. */
+/** What a rule allows one client. Each subject has one counter for each meter `id`. */
 export interface Meter extends Policy {
   readonly id: string;
   /** A shadow meter is charged when the cost fits, and never stops the rest of its operation. */
   readonly shadow: boolean;
   /** How much a charge must leave, for traffic of a higher priority. */
   readonly keep?: number;
+  /** The part of the capacity that lies beyond the stated limit. */
+  readonly margin?: number;
+  /** The parts of the meter that a reservation id carries. A charge can be settled only on the same terms. */
+  readonly terms?: string;
 }
+
+export const canNeverFit = (meter: Meter, cost: number): boolean =>
+  cost + (meter.keep ?? 0) > capacity(meter);
 
 export interface Item {
   readonly meter: Meter;
@@ -21,27 +28,37 @@ export interface Item {
   readonly resets?: number;
 }
 
+/** One atomic step on the records of one subject. */
+export type Operation = CounterOperation | PoolOperation;
+
 /**
- * One atomic step on the counters of one subject.
- *
  * - `charge` spends every item's cost if all of them fit, and otherwise nothing.
  * - `peek` answers whether they fit.
  * - `refund` takes costs back.
  * - `reset` forgets the counters.
  * - `return` ends leases. An item's cost is the part that was not spent.
  * - `report` spends costs whether or not they fit, and reads the whole state back.
- * - `pool` adds a sample to an adaptive rule's measurements, and reads them back.
  * - `settle` turns a ticket's charges into the items' costs, once, and frees its slots.
- * - `renew` gives a ticket and its slots a new lease of life.
+ * - `renew` restarts the life of a ticket and its slots.
  */
-export interface Operation {
-  readonly kind: "charge" | "peek" | "refund" | "reset" | "return" | "report" | "settle" | "renew" | "pool";
-  /** Whose counters: printable ASCII with no space, and never a secret in clear. */
+export interface CounterOperation {
+  readonly kind: "charge" | "peek" | "refund" | "reset" | "return" | "report" | "settle" | "renew";
+  /** As subject.ts writes it: printable ASCII with no space. */
   readonly subject: string;
   readonly items: readonly Item[];
   readonly ticket?: Ticket;
-  readonly sample?: Sample;
 }
+
+/** Adds a sample to an adaptive rule's measurements. Its one reading has the new measurements as its `state`. */
+export interface PoolOperation {
+  readonly kind: "pool";
+  readonly subject: string;
+  readonly id: string;
+  readonly sample: Sample;
+}
+
+export const itemsOf = (operation: Operation): readonly Item[] =>
+  operation.kind === "pool" ? [] : operation.items;
 
 /** Has the store keep a receipt for a charge. */
 export interface Ticket {
@@ -54,12 +71,22 @@ export const TICKET_LIFE_MS = 3_600_000;
 
 export type StoreName = "durable-object" | "upstash";
 
+/**
+ * - `admitted`: the cost fits.
+ * - `wait`: it will fit after a wait.
+ * - `never`: no wait will help.
+ * - `unavailable`: it cannot be served now, through no fault of the client's.
+ */
+export type Outcome = "admitted" | "wait" | "never" | "unavailable";
+
 /** One counter after an operation. */
 export interface Reading {
+  /** `closed` answers a change to a ticket that is not open. */
+  readonly outcome: Outcome | "closed";
+  /** 0 when the cost fitted, and infinite when no wait will help. */
+  readonly waitMs: number;
   readonly remaining: number;
   readonly resetMs: number;
-  /** 0 when the cost fitted, and null when it never can, or when a ticket was not open. */
-  readonly waitMs: number | null;
   /** Identifies the charge to a later refund. */
   readonly stamp: number;
   /** How long the admitted request must be held. */
@@ -69,6 +96,22 @@ export interface Reading {
   /** In answer to a report or a sample. */
   readonly state?: unknown;
 }
+
+export const NEVER_MS = Number.POSITIVE_INFINITY;
+
+export const outcomeAfter = (waitMs: number): Outcome =>
+  waitMs === 0 ? "admitted" : waitMs === NEVER_MS ? "never" : "wait";
+
+/** A reading that no counter gave. */
+export const readingOf = (waitMs: number, fields?: Partial<Reading>): Reading => ({
+  outcome: outcomeAfter(waitMs),
+  waitMs,
+  remaining: 0,
+  resetMs: 0,
+  stamp: 0,
+  delayMs: 0,
+  ...fields,
+});
 
 export interface Lease {
   readonly amount: number;
@@ -87,26 +130,15 @@ export const LEASE_SHARE = 2;
 
 export interface Store {
   /**
-   * Runs the operations in order at one shard, as named by placement.ts, and answers with a reading for each item once the changes are
-   * stored. It must not send them twice: a call that failed may have been counted.
+   * Runs the operations in order at one shard, and answers with a reading for each item once the changes
+   * are stored. It must not send them twice: a call that failed may have been counted.
    */
   execute(shard: string, operations: readonly Operation[]): Promise<Reading[][]>;
-  /** Only where the counters are in this process. */
-  apply?(operation: Operation): Reading[];
 }
 
-/** The subject of every rule that counts all clients together. */
-export const GLOBAL_SUBJECT = "global";
-
-/** True in any region. */
-export const isGlobal = (subject: string): boolean => subject.endsWith(GLOBAL_SUBJECT);
-
-export const counterKey = (subject: string, meter: Meter): string => `${subject} ${meter.id}`;
+export const counterKey = (subject: string, { id }: { readonly id: string }): string => `${subject} ${id}`;
 
 export const ticketKey = (subject: string, ticket: Ticket): string => `${subject} #${ticket.id}`;
 
 /** Holds a number that changes with each reset of a counter. */
 export const resetKey = (counter: string): string => `${counter} reset`;
-
-/** Whether this reading stops the operation that it is part of. */
-export const blocks = (meter: Meter, reading: Reading): boolean => reading.waitMs !== 0 && !meter.shadow;

@@ -225,8 +225,8 @@ describe("numbers", () => {
     const tally = new Tally();
     for (let index = 0; index < 100_000; index++) {
       const subject = index % 100 ? `k${index}` : "heavy";
-      const check = { subject, cacheKey: subject, meter: {}, limit: { name: "r" } };
-      tally.decided({ success: false, verdicts: [{ check, reading: { waitMs: 1 } }] });
+      const check = { subject, cacheKey: subject, meter: {}, rule: { reportedName: "r" } };
+      tally.decided({ outcome: "wait", verdicts: [{ check, reading: { outcome: "wait" } }] });
     }
     const { keys } = tally.take();
     expect([keys.length, keys[0]]).toEqual([50, ["r", "heavy", 1000]]);

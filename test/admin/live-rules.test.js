@@ -42,7 +42,7 @@ test("isolates call their relay, and only it calls the primary", async () => {
 
 test("invalid rules get 400 with their lines, and change nothing", async () => {
   const world = await startOperated();
-  const bad = await world.api("PUT", "rules", `${rulesWith(0)}    brust: 1\n`);
+  const bad = await world.api("PUT", "rules", `${rulesWith(-1)}    brust: 1\n`);
   expect([bad.status, bad.json.problems.map(({ line }) => line)]).toEqual([400, [4, 6]]);
   expect((await world.api("PUT", "rules", `${rulesWith(5)}    store: upstash\n`)).json.detail).toContain(
     "UPSTASH_REDIS_REST_URL",

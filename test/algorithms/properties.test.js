@@ -49,8 +49,9 @@ describe.each(Object.keys(fitsByModel))("%s", (algorithm) => {
 
   test("a retry on time passes, and one a millisecond sooner does not", () => {
     return holds(({ reading: { waitMs }, fits, cost, policy }) => {
-      expect(waitMs === null).toBe(cost > capacity(policy));
-      if (waitMs > 0) expect([fits(waitMs - 1, cost), fits(waitMs, cost)]).toEqual([false, true]);
+      expect(waitMs === Number.POSITIVE_INFINITY).toBe(cost > capacity(policy));
+      if (waitMs > 0 && cost <= capacity(policy))
+        expect([fits(waitMs - 1, cost), fits(waitMs, cost)]).toEqual([false, true]);
     });
   });
 
@@ -101,8 +102,8 @@ test("strict-window, past its 32 entries, is never over in any rolling window an
     let atMs = 0;
     for (const { gapMs, cost } of traffic) {
       atMs += gapMs;
-      const { waitMs } = subject.charge(atMs, cost);
-      if (waitMs > 0) {
+      const { outcome, waitMs } = subject.charge(atMs, cost);
+      if (outcome === "wait") {
         expect([
           subject.peek(atMs + waitMs - 1, cost).waitMs,
           subject.peek(atMs + waitMs, cost).waitMs,
@@ -124,8 +125,8 @@ test("a warming token bucket admits no more than a warm one could, and its waits
     let atMs = 0;
     for (const { gap, cost } of traffic) {
       atMs += Math.round(gap * policy.windowMs);
-      const { waitMs } = subject.charge(atMs, cost);
-      if (waitMs > 0) {
+      const { outcome, waitMs } = subject.charge(atMs, cost);
+      if (outcome === "wait") {
         expect([
           subject.peek(atMs + waitMs - 1, cost).waitMs,
           subject.peek(atMs + waitMs, cost).waitMs,

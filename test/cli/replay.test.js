@@ -2,11 +2,11 @@ import * as fc from "fast-check";
 import { Hono } from "hono";
 import { expect, test } from "vitest";
 import { describeReplay } from "../../src/cli/replay-text.ts";
+import { readRules } from "../../src/config/rules-file.ts";
 import { ManualClock, MemoryStore, rateLimit } from "../../src/index.ts";
 import { LogReader } from "../../src/replay/log-reader.ts";
 import { Peaks } from "../../src/replay/peaks.ts";
 import { replay } from "../../src/replay/replay.ts";
-import { parseConfig } from "../../src/rules/schema/parse.ts";
 
 const DAY = Date.UTC(2027, 0, 4);
 const rule = { name: "r", algorithm: "sliding-log", limit: 2, window: "1m" };
@@ -18,7 +18,7 @@ async function* piecesOf(text) {
 }
 
 const run = (rules, lines, reorder) =>
-  replay(parseConfig(rules), new LogReader(reorder), piecesOf([lines].flat().join("\n")), 10);
+  replay(readRules(rules), new LogReader(reorder), piecesOf([lines].flat().join("\n")), 10);
 const entriesOf = async (text) => (await Array.fromAsync(new LogReader().read(piecesOf(text)))).flat();
 
 const clf = (

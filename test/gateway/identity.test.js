@@ -163,7 +163,7 @@ describe("jwt", () => {
     const provider = await startOrigin((_request, response) => response.end(JSON.stringify({ keys })));
     const world = await startWorld({
       rules: tiered("jwt:sub"),
-      settings: { jwt: { jwks: provider.url, planClaim: "plan" } },
+      settings: { jwt: { jwks: provider.url, issuer: "*", audience: "*", planClaim: "plan" } },
     });
     const as = async ({ privateKey }, kid) =>
       bearer(world)(await sign({ sub: "a", plan: "pro" }, privateKey, { alg: "ES256", kid }));

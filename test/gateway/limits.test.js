@@ -10,7 +10,10 @@ const rule = (fields) => ({ name: "r", limit: 2, window: "1m", ...fields });
 describe("refusals", () => {
   test("a refusal says what was violated and when to retry, and the origin never sees it", async () => {
     const world = await startWorld({
-      rules: [rule({ name: 'per "ip"', limit: 10 }), rule({ name: "wide", limit: 99 })],
+      rules: [
+        rule({ name: 'per "ip"', algorithm: "sliding-window", limit: 10 }),
+        rule({ name: "wide", limit: 99 }),
+      ],
     });
     const first = await world.send();
     expect(first.headers).toMatchObject({
@@ -213,10 +216,10 @@ describe("a troubled store", () => {
     );
   });
 
-  test("when it is overloaded, the flooding key is refused", async () => {
-    const world = await startWorld({ rules: [rule({ limit: 100 })] });
+  test("when it is overloaded, a small limit admits nothing uncounted", async () => {
+    const world = await startWorld({ rules: [rule({ limit: 5 })] });
     await world.control("setFault", "overloaded");
-    expect(JSON.parse((await world.send()).text)).toMatchObject({ status: 429, reason: "store-overloaded" });
+    expect(JSON.parse((await world.send()).text)).toMatchObject({ status: 503, reason: "store-overloaded" });
   });
 
   test("clients that disconnect strand nobody in their batches", async () => {

@@ -1,6 +1,13 @@
 import { Hono } from "hono";
 import { expect, test, vi } from "vitest";
-import { createGateway, createLimiter, ManualClock, MemoryStore, rateLimit } from "../../src/index.ts";
+import {
+  createGateway,
+  createLimiter,
+  ManualClock,
+  MemoryStore,
+  parseRules,
+  rateLimit,
+} from "../../src/index.ts";
 import { atOnce, inTurn } from "../support/time.js";
 
 const rules = [{ name: "r", limit: 2, window: "1m" }];
@@ -24,7 +31,7 @@ const limited = (options, handler = (c) => c.json(c.var.rateLimit)) =>
       .onError((error, c) => c.text(error.message, 500)),
   );
 
-test.each([[rules], [{ rules }], [JSON.stringify({ rules })]])(
+test.each([[rules], [{ rules }], [parseRules("rules: [{ name: r, limit: 2, window: 1m }]")]])(
   "a handler sees the decision, and is not run for a refusal",
   async (given) => {
     const seen = [];
@@ -134,7 +141,9 @@ test.each([
   [{ ...one, name: undefined }, "name"],
   [{ ...one, window: 60 }, "needs a unit"],
   [{ ...one, windowMs: 60 }, "windowMs is not a known field"],
-  [{ rules, key: () => "a" }, 'the option "key" belongs inside'],
+  [{ rules, key: () => "a" }, "key is not a known field"],
+  [{ rules: "rules: []" }, "parseRules(file)"],
+  [{ rules, settings: { jwt: { secret: "KEY" } } }, "parseRules(file)"],
   [{ ...one, key: ["Caller"] }, "would never apply"],
 ])("bad options throw as the middleware is made", (options, message) => {
   expect(() => rateLimit(options)).toThrow(message);

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { readRules } from "../../src/config/rules-file.ts";
 import { regionOf } from "../../src/rules/request/region.ts";
-import { parseConfig } from "../../src/rules/schema/parse.ts";
 import { DurableObjectStore } from "../../src/stores/durable-object/store.ts";
 import { shardOf } from "../../src/stores/placement.ts";
 import { inTurn } from "../support/time.js";
@@ -79,7 +79,7 @@ test("every continent has a region, and so has an unknown place", () => {
 
 test("raising the shard count never silently renews a daily quota", async () => {
   const daily = rule({ algorithm: "fixed-window", window: "1d" });
-  expect(() => parseConfig({ shards: 16, rules: [rule({ name: "short" }), daily] })).toThrow(
+  expect(() => readRules({ shards: 16, rules: [rule({ name: "short" }), daily] })).toThrow(
     /^rules: rule "r": shards must be stated.*fresh quota/,
   );
   const vars = (index) => ({

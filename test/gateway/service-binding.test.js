@@ -18,7 +18,7 @@ test("limit spends, peek does not, and reset gives back", async () => {
     rule: "emails",
     limit: 5,
     remaining: 2,
-    resetMs: 120_000,
+    resetMs: 60_000,
     retryAfterMs: 0,
     headers: expect.objectContaining({ "X-RateLimit-Remaining": "2" }),
     delayMs: 0,
@@ -32,8 +32,8 @@ test("limit spends, peek does not, and reset gives back", async () => {
   });
   expect(await world.call("limit", { ...emails, cost: 3 })).toMatchObject({
     success: false,
-    retryAfterMs: 80_000,
-    headers: { "Retry-After": "80" },
+    retryAfterMs: 60_000,
+    headers: { "Retry-After": "60" },
   });
   expect(await world.call("limit", { ...emails, cost: 1e300 })).toMatchObject({
     retryAfterMs: null,
@@ -80,7 +80,7 @@ test("bad arguments throw a clear error and spend nothing", async () => {
     [{ key: ["a", "b"] }, "must be one string"],
     [{ rule: "pair" }, "a list of 2 strings"],
     [{ rule: "per-ip" }, "must be an IP address"],
-    [{ cots: 2 }, 'Unknown field "cots"'],
+    [{ cots: 2 }, "cots is not a known field"],
     ...[-1, 1.5, "2", null].map((cost) => [{ cost }, "The cost must be a whole number"]),
   ];
   for (const [fields, message] of mistakes) {

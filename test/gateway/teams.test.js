@@ -81,7 +81,7 @@ test("a bad policy throws its cause and spends nothing", async () => {
     [{ policy: { ...policy, name: undefined } }, "name is required"],
     [{ policy: { ...policy, limit: -1 } }, "limit must be a whole number"],
     [{ policy: { ...policy, burst: 2 } }, "burst needs algorithm"],
-    [{ policy: { ...policy, key: "global" } }, 'Unknown policy field "key"'],
+    [{ policy: { ...policy, key: "global" } }, "In the policy, key is not a known field"],
     [{ policy: { ...policy, algorithm: "adaptive" } }, "cannot be adaptive"],
     [{ policy: { ...policy, store: "upstash" } }, "set UPSTASH_REDIS_REST_URL"],
   ];
@@ -157,7 +157,7 @@ test.each([emails, { rule: "site" }, { policy, key: "user" }])(
       await world.as(other, "reset", request);
       await expect(world.as(other, "release", id)).rejects.toThrow("props allow");
       await expect(world.as(other, "limit", { ...request, namespace: "a" })).rejects.toThrow(
-        'Unknown field "namespace"',
+        "namespace is not a known field",
       );
     }
     expect([(await world.as("A", "peek", request)).remaining, await world.as("A", "settle", id)]).toEqual([

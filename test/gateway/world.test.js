@@ -96,7 +96,7 @@ test("through delay, overload, lost replies, evictions and kill -9, no limit is 
 
 test("at a distance, refusals are free, Retry-After is true, and idle state goes away", async () => {
   const rules = [
-    { name: "user", limit: 5, window: "1m" },
+    { name: "user", algorithm: "sliding-window", limit: 5, window: "1m" },
     { name: "site", key: "global", limit: 1000, window: "1m", algorithm: "sliding-log" },
   ];
   const world = await startWorld({ rules, isolates: ISOLATES });

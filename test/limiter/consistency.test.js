@@ -77,7 +77,7 @@ describe("leased", () => {
   });
 
   test("is the default for a global key, where the algorithm allows", () => {
-    const of = (fields) => startIsolate([callerRule(fields)]).read().limit.consistency;
+    const of = (fields) => startIsolate([callerRule(fields)]).read().rule.consistency;
     expect([of({}), of({ key: "global" }), of({ key: "global", algorithm: "sliding-log" })]).toEqual([
       "exact",
       "leased",
@@ -140,5 +140,22 @@ describe("eventual", () => {
     ]);
     isolate.store.intercept = (run) => run();
     expect((await inTurn(2, next)).at(-1)).toMatchObject({ success: true, degraded: false });
+  });
+});
+
+describe.each(["exact", "leased", "eventual"])("a ban under %s", (consistency) => {
+  const rules = [callerRule({ consistency, limit: 200, ban: { after: 2, for: "1h" } })];
+
+  test("holds in an isolate that has never seen the key, and in one that saw it earlier", async () => {
+    const here = startIsolate(rules);
+    const earlier = startIsolate(rules, { store: here.store });
+    await spend(earlier, 5);
+    await advance(6000);
+    await inTurn(205, () => settled(here.charge()).finally(() => advance(10)));
+    await advance(180_000);
+    for (const isolate of [here, earlier, startIsolate(rules, { store: here.store })])
+      expect(await settled(isolate.charge())).toMatchObject({ success: false, reason: "banned" });
+    await advance(3_600_000);
+    expect(admitted(await spend(here, 3))).toBe(3);
   });
 });

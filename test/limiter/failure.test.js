@@ -143,40 +143,39 @@ describe("the breaker", () => {
 
 describe("an overloaded shard", () => {
   test("is noticed even when it says so after the deadline", async () => {
-    const isolate = startIsolate([callerRule({ onStoreError: "allow" })]);
+    const isolate = startIsolate([callerRule()]);
     isolate.store.intercept = () => sleep(1500).then(overloaded);
     await settled(isolate.charge());
     await advance(500);
     expect(admitted(await inTurn(100, () => isolate.charge()))).toBe(0);
   });
 
-  test("counts a site-wide rule locally, and does not refuse everyone", async () => {
-    const isolate = startIsolate([callerRule({ key: "global", limit: 100 })]);
+  test("counts an address rule with a large limit locally", async () => {
+    const isolate = startIsolate([callerRule({ key: "ip", limit: 100 })]);
     isolate.store.intercept = overloaded;
-    expect(admitted(await inTurn(100, () => isolate.charge()))).toBe(50);
+    expect(admitted(await inTurn(100, () => isolate.charge({ key: "192.0.2.1" })))).toBe(50);
   });
 
-  test("refuses its heaviest key and counts the others locally", async () => {
-    const isolate = startIsolate([callerRule({ limit: 1000, shards: 1 })]);
-    await inTurn(40, (index) => isolate.charge({ key: index % 10 ? "flood" : "quiet" }));
-    isolate.store.intercept = overloaded;
-    expect(await isolate.charge({ key: "quiet" })).toMatchObject({ success: true, degraded: true });
-    expect(await isolate.charge({ key: "flood" })).toMatchObject({
-      success: false,
-      reason: "store-overloaded",
-    });
-    expect(isolate.store.calls).toHaveLength(41);
+  test("is no way past a limit through many isolates", async () => {
+    const store = watchedStore();
+    store.intercept = (run) => (store.calls.length > 150 ? overloaded() : run());
+    const isolates = Array.from({ length: 300 }, () => startIsolate([callerRule({ limit: 100 })], { store }));
+    expect(admitted(await inTurn(3000, (index) => isolates[index % 300].charge()))).toBe(100);
   });
-
-  test.each(["local", "allow"])(
-    "is no way past a limit through many isolates, under %s",
-    async (onStoreError) => {
-      const store = watchedStore();
-      store.intercept = (run) => (store.calls.length > 150 ? overloaded() : run());
-      const isolates = Array.from({ length: 300 }, () =>
-        startIsolate([callerRule({ limit: 100, onStoreError })], { store }),
-      );
-      expect(admitted(await inTurn(3000, (index) => isolates[index % 300].charge()))).toBe(100);
-    },
-  );
 });
+
+test.each(["allow", "local", "deny"])(
+  "a cost that a priority's share rules out is refused under %s, and other rules are not skipped",
+  async (onStoreError) => {
+    const priorities = [{ match: { path: "/vip" }, keep: "50%" }];
+    const isolate = startIsolate([
+      callerRule({ priorities, onStoreError }),
+      callerRule({ name: "other", onStoreError: "deny" }),
+    ]);
+    isolate.store.intercept = broken;
+    expect(await isolate.charge({ cost: 6 }, { rule: "other" })).toMatchObject({
+      success: false,
+      reason: "cost-exceeds-limit",
+    });
+  },
+);

@@ -77,9 +77,9 @@ test("a shadow rule refuses nothing, and its would-be refusals are logged with a
 
 test("isolates with refusal memory decide as one plain model does", async () => {
   const rules = [
-    callerRule({ name: "a", limit: 3, window: "1s" }),
+    callerRule({ name: "a", limit: 3, window: "1s", algorithm: "sliding-window" }),
     callerRule({ name: "b", limit: 6, window: "5s", algorithm: "sliding-log" }),
-    callerRule({ name: "c", limit: 9, window: "4s", ...exactly }),
+    callerRule({ name: "c", limit: 9, window: "4s", algorithm: "sliding-window", ...exactly }),
   ];
   const step = fc.record({
     gapMs: fc.nat(500),
@@ -108,8 +108,8 @@ test("isolates with refusal memory decide as one plain model does", async () => 
       } else {
         // Memory cannot know what others have spent since, so only the store's wait is exact.
         const { check, source } = outcome.tightest;
-        expect(fits(check.limit.name, outcome.retryAfterMs - 1)).toBe(false);
-        if (source === "store") expect(fits(check.limit.name, outcome.retryAfterMs)).toBe(true);
+        expect(fits(check.rule.name, outcome.retryAfterMs - 1)).toBe(false);
+        if (source === "store") expect(fits(check.rule.name, outcome.retryAfterMs)).toBe(true);
       }
     }
   });

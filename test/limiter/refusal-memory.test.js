@@ -53,7 +53,7 @@ test("a slow reply does not prolong a refusal", async () => {
 });
 
 test("another cost is put to the store, for its own answer and its own wait", async () => {
-  const isolate = startIsolate([callerRule()]);
+  const isolate = startIsolate([callerRule({ algorithm: "sliding-window" })]);
   const outcomes = await inTurn(4, (index) => isolate.charge({ cost: [8, 5, 9, 2][index] }));
   expect(outcomes.map(({ retryAfterMs }) => retryAfterMs)).toEqual([0, 82_500, 112_500, 0]);
 });
@@ -62,7 +62,7 @@ test("a raised limit is not refused from memory", async () => {
   const isolate = startIsolate([callerRule({ limit: 1 })]);
   await inTurn(2, () => isolate.charge());
   const raised = startIsolate([callerRule({ limit: 100 })]).read();
-  const outcome = await isolate.engine.limiter.charge([raised], isolate.context);
+  const outcome = await isolate.runtime.charge([raised], isolate.context);
   expect(outcome.tightest.reading).toMatchObject({ waitMs: 0, remaining: 98 });
 });
 

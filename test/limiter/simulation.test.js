@@ -168,7 +168,7 @@ describe("an attacker among 1,000 isolates", () => {
   const ATTACKER = "192.0.2.1";
   const thin = { ...world, isolates: 1000, uneven: false, seconds: 10 };
   const isAttacker = ({ headers }) => headers["cf-connecting-ip"] === ATTACKER;
-  const perIp = { name: "per-ip", limit: 100, window: "1h" };
+  const perIp = { name: "per-ip", limit: 100, window: "1h", consistency: "exact" };
 
   test("gains nothing by flooding one key, and other shards do not notice", async () => {
     const headers = (index) => ({ "cf-connecting-ip": index % 20 ? ATTACKER : addressOfKey(index) });

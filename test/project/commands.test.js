@@ -72,7 +72,7 @@ test("a mistake in the RULES variable stops wrangler deploy", () => {
   const folder = checkout();
   appendFileSync(
     join(folder, "wrangler.toml"),
-    '[vars]\nRULES = "rules: [{ name: a, limit: 0, window: 1s }]"\n',
+    '[vars]\nRULES = "rules: [{ name: a, limit: -1, window: 1s }]"\n',
   );
   expect(launch(folder, ...DEPLOY)).toEqual({
     status: 1,

@@ -2,9 +2,9 @@ import { readFileSync } from "node:fs";
 import { Ajv } from "ajv";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
+import { readRules } from "../../src/config/rules-file.ts";
 import { configSchema } from "../../src/rules/schema/config.ts";
 import { jsonSchemaOf } from "../../src/rules/schema/json-schema.ts";
-import { parseConfig } from "../../src/rules/schema/parse.ts";
 import { snippetsIn } from "../support/manual.js";
 
 const published = JSON.parse(readFileSync("rules.schema.json", "utf8"));
@@ -18,14 +18,14 @@ test("every rules file in the manual passes both", () => {
   const samples = snippetsIn("yaml").map(({ text }) => text);
   expect(samples.length).toBeGreaterThan(15);
   for (const sample of [...samples, readFileSync("rules.yaml", "utf8")]) {
-    expect(parseConfig(sample).rules).toBeInstanceOf(Array);
+    expect(readRules(sample).rules).toBeInstanceOf(Array);
     expect(isValid(parse(sample, { merge: true })), sample).toBe(true);
   }
 });
 
 test.each([
   { limt: 1 },
-  { limit: 0 },
+  { limit: -1 },
   { algorithm: "bucket" },
   { window: undefined },
   { match: { pth: "/" } },

@@ -6,14 +6,12 @@ function checks(
   rules,
   { url = "https://example.com", path = "/", method = "GET", headers, cf, ...settings },
 ) {
-  const { engine, context } = startIsolate(
+  const { runtime, context } = startIsolate(
     rules.map((rule) => ({ name: "r", limit: 1, window: "1m", ...rule })),
     settings,
   );
-  return engine.checksFor(
-    engine.visit({ url: url + path, method, cf, headers: new Headers(headers) }),
-    context,
-  );
+  const visit = runtime.visit({ url: url + path, method, cf, headers: new Headers(headers) });
+  return runtime.selector.select(visit, context).checks;
 }
 
 const matches = (match, request) => checks([{ match }], request).length === 1;
@@ -95,7 +93,7 @@ test("every matching rule applies once, in the order written, and caller rules n
     { name: "calls", key: "caller" },
     { name: "host", match: { host: "example.com" } },
   ];
-  expect(checks(rules, { path: "/a/b" }).map(({ limit }) => limit.name)).toEqual(["deep", "all", "host"]);
+  expect(checks(rules, { path: "/a/b" }).map(({ rule }) => rule.name)).toEqual(["deep", "all", "host"]);
 });
 
 describe("keys", () => {
@@ -142,7 +140,7 @@ describe("keys", () => {
 test("a request with a body is no preflight", () => {
   const headers = { origin: "https://a.test", "access-control-request-method": "GET" };
   const ruleFor = (more) =>
-    checks([{}], { method: "OPTIONS", headers: { ...headers, ...more } })[0].limit.name;
+    checks([{}], { method: "OPTIONS", headers: { ...headers, ...more } })[0].rule.name;
   expect([{}, { "content-length": "5" }, { "transfer-encoding": "chunked" }].map(ruleFor)).toEqual([
     "preflight",
     "r",

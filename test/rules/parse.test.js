@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { adviceOn } from "../../src/config/advice.ts";
-import { parseConfig } from "../../src/rules/schema/parse.ts";
+import { readRules } from "../../src/config/rules-file.ts";
 
 const CLEAN = `rules:
   - name: a
@@ -10,7 +10,7 @@ const CLEAN = `rules:
     match: { path: /login, method: POST }
 `;
 
-const parse = (source) => parseConfig(source, "rules.yaml");
+const parse = (source) => readRules(source, "rules.yaml");
 
 describe("a mistake is named with its line", () => {
   test.each([
@@ -76,7 +76,7 @@ describe("a mistake is named with its line", () => {
 
   test("all mistakes are reported at once, in order", () => {
     const source =
-      "rules:\n  - name: a\n    lmit: 1\n    wndow: 1s\n  - name: a\n    limit: 0\n    window: 1s\n";
+      "rules:\n  - name: a\n    lmit: 1\n    wndow: 1s\n  - name: a\n    limit: -1\n    window: 1s\n";
     const problems = expect.objectContaining({
       problems: [2, 2, 3, 4, 5, 6].map((line) => expect.objectContaining({ line })),
     });
@@ -115,7 +115,11 @@ test.each([
 test("a very small sliding-window limit draws advice", () => {
   const adviceFor = (source) => adviceOn(parse(source).rules);
   expect(adviceFor(CLEAN)).toEqual([]);
-  expect(adviceFor(CLEAN.replace("100", "1"))).toEqual([expect.stringContaining("sliding-log")]);
+  expect(adviceFor(CLEAN.replace("100", "1"))).toEqual([]);
+  expect(adviceFor("rules: [{ name: a, limit: 1, window: 1m, algorithm: sliding-window }]")).toEqual([
+    expect.stringContaining("resolves a limit of 1 poorly"),
+  ]);
+  expect(adviceFor(CLEAN.replace("100", "0"))).toEqual([expect.stringContaining("refuses everything")]);
 });
 
 test.each([

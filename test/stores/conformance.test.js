@@ -26,7 +26,7 @@ describe.each(cases)("$name with $algorithm", ({ start, algorithm }) => {
     },
 
     async "a cost that can never pass has no wait"({ run }) {
-      expect(await run("charge", {}, 1_000_000)).toMatchObject({ waitMs: null, remaining: 10 });
+      expect(await run("charge", {}, 1_000_000)).toMatchObject({ outcome: "never", remaining: 10 });
       expect(await run("charge", {})).toMatchObject({ waitMs: 0, remaining: 9 });
     },
 
@@ -84,8 +84,8 @@ describe.each(cases)("$name with $algorithm", ({ start, algorithm }) => {
       const slot = algorithm === "concurrency";
       await under("a", "charge", 8);
       expect(await under("a", "settle", 3)).toMatchObject({ waitMs: 0, remaining: slot ? 10 : 7 });
-      expect(await under("a", "settle", 0)).toMatchObject({ waitMs: null, remaining: slot ? 10 : 7 });
-      expect((await under("unknown", "settle", 5)).waitMs).toBe(null);
+      expect(await under("a", "settle", 0)).toMatchObject({ outcome: "closed", remaining: slot ? 10 : 7 });
+      expect((await under("unknown", "settle", 5)).outcome).toBe("closed");
       await under("b", "charge", 1);
       await under("b", "settle", 9);
       expect((await run("peek", {}, 0)).waitMs > 0).toBe(!slot);
@@ -98,7 +98,7 @@ describe.each(cases)("$name with $algorithm", ({ start, algorithm }) => {
       await at(3599);
       expect((await under("renew", 8)).waitMs).toBe(0);
       await at(7199);
-      expect(await under("settle", 0)).toMatchObject({ waitMs: null, remaining: 2 });
+      expect(await under("settle", 0)).toMatchObject({ outcome: "closed", remaining: 2 });
     },
 
     async "an idempotent ticket is charged once, and undone only by its last claim"({ execute }) {

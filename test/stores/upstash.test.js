@@ -1,5 +1,6 @@
 import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { LONGEST_WAIT_MS } from "../../src/algorithms/algorithm.ts";
 import { UPSTASH_ALGORITHMS } from "../../src/rules/policy.ts";
 import { SCRIPT } from "../../src/stores/upstash/lua/script.ts";
 import { meterOf } from "../support/counter.js";
@@ -20,7 +21,7 @@ test("Lua and TypeScript give equal readings for the same sequences", async () =
     .record({
       algorithm: fc.constantFrom(...UPSTASH_ALGORITHMS),
       limit: amount,
-      windowMs: fc.constantFrom(100, 7001, 60_000, 30 * 86_400_000),
+      windowMs: fc.constantFrom(100, 7001, 60_000, 30 * 86_400_000, 366 * 86_400_000),
       shadow: fc.nat(5).map((n) => n === 0),
       bucket: fc.record({ burst: amount, warmupMs: fc.constantFrom(undefined, 900, 77_777) }),
       calendar: fc.constantFrom(undefined, { timeZone: "Asia/Tokyo" }, { timeZone: "UTC", billingDay: 31 }),
@@ -43,12 +44,18 @@ test("Lua and TypeScript give equal readings for the same sequences", async () =
       "report",
     ),
     chosen: fc.subarray([0, 1, 2], { minLength: 1 }),
-    cost: fc.oneof(fc.nat(2), fc.nat(20), fc.constantFrom(1, 1, 1, 999_999_937, 12_345_678_901_234)),
+    cost: fc.oneof(
+      fc.nat(2),
+      fc.nat(20),
+      fc.constantFrom(1, 1, 1, 999_999_937, 12_345_678_901_234, 1e14 + 1),
+    ),
     ticket: fc.option(fc.record({ id: fc.constantFrom("a", "b", "c"), idempotent: fc.boolean() }), {
       freq: 2,
     }),
     stampsAgo: fc.nat(20),
     block: fc.constantFrom(undefined, undefined, 0, 1, 1, 900),
+    keepsTimes: fc.constantFrom(true, true, true, undefined),
+    terms: fc.constantFrom(undefined, '{"a":"é"}', '{"a":"é"}', '{"a":"\\"}', ""),
   });
   const batch = fc.record({
     gapMs: fc.oneof(
@@ -70,7 +77,7 @@ test("Lua and TypeScript give equal readings for the same sequences", async () =
       for (const { gapMs, operations } of batches) {
         atMs += gapMs;
         for (const store of [lua, typescript]) store.at(atMs / 1000);
-        const calls = operations.map(({ kind, chosen, cost, ticket, stampsAgo, block }) => ({
+        const calls = operations.map(({ kind, chosen, cost, ticket, stampsAgo, block, ...varying }) => ({
           kind,
           subject,
           ticket:
@@ -80,7 +87,7 @@ test("Lua and TypeScript give equal readings for the same sequences", async () =
                 ? undefined
                 : (ticket ?? undefined),
           items: chosen.map((index) => ({
-            meter: { id: `m${index}`, ...policies[index] },
+            meter: { id: `m${index}`, ...policies[index], ...varying },
             cost,
             block,
             stamp: stamps.at(-1 - stampsAgo),
@@ -110,6 +117,39 @@ test("they agree on refunds after a token bucket has merged its low marks", asyn
     expect(lua).toEqual(typescript);
   }
 });
+
+test("they agree on a window's times through debts, refunds and changes of policy", async () => {
+  const [lua, typescript] = [await startUpstash(), startMemory()];
+  const step = fc.record({
+    gapMs: fc.nat(20),
+    kind: fc.constantFrom("report", "report", "report", "charge", "refund"),
+    cost: fc.integer({ min: 1, max: 3 }),
+    stampAgoMs: fc.nat(2200),
+    policy: fc.nat(299).map((n) => (n === 0 ? { limit: 900 } : { limit: 31, keepsTimes: true })),
+  });
+  let atMs = 0;
+  for (const { gapMs, kind, cost, stampAgoMs, policy } of await fc.sample(step, {
+    numRuns: 900,
+    unbiased: true,
+  })) {
+    atMs += gapMs;
+    for (const store of [lua, typescript]) store.at(atMs / 1000);
+    const meter = meterOf({ windowMs: 1000, ...policy });
+    const calls = [{ kind, subject: "s", items: [{ meter, cost, stamp: START_MS + atMs - stampAgoMs }] }];
+    expect(await lua.execute(calls)).toEqual(await typescript.execute(calls));
+  }
+});
+
+test.each([[undefined], [[[START_MS - 50_000, 1]]], [[[START_MS - 50_000, 9]]], [[[START_MS - 70_000, 3]]]])(
+  "Lua counts a stored cost from its latest time when the times are %j",
+  async (times) => {
+    const store = await startUpstash();
+    const state = { atMs: START_MS, previous: 3, current: 0, times };
+    await store.redis.send(["SET", "edgelimit:1:a m", JSON.stringify(state)]);
+    const [[{ waitMs }]] = await store.execute([charge("a", { limit: 2, keepsTimes: true })]);
+    expect(waitMs).toBe(59_999);
+  },
+);
 
 describe("billing and storage", () => {
   async function commandsFor(store, operations) {
@@ -143,6 +183,17 @@ describe("billing and storage", () => {
       expect(lifeMs).toBeGreaterThan(0);
       expect(lifeMs).toBeLessThanOrEqual(key.includes("#") ? 3_605_000 : 125_000);
     }
+  });
+
+  test.each([
+    ["exact times live as long as the formula counts them", { keepsTimes: true }, 120_000],
+    ["a huge debt lives for the longest wait", { algorithm: "token-bucket" }, LONGEST_WAIT_MS],
+  ])("%s", async (_name, fields, lifeMs) => {
+    const store = await startUpstash();
+    await store.execute([{ kind: "report", subject: "a", items: [{ meter: meterOf(fields), cost: 1e14 }] }]);
+    const leftMs = await store.redis.send(["PTTL", "edgelimit:1:a m"]);
+    expect(leftMs).toBeGreaterThan(lifeMs - 20_000);
+    expect(leftMs).toBeLessThanOrEqual(lifeMs + 5000);
   });
 
   test("a batch may hold more keys than Lua passes to one command", async () => {

@@ -1,6 +1,7 @@
 import { EventLog } from "../../src/limiter/event-log.ts";
 import { parseConfig } from "../../src/rules/schema/parse.ts";
-import { Engine } from "../../src/runtime/runtime.ts";
+import { decisionOf } from "../../src/runtime/decision.ts";
+import { Runtime } from "../../src/runtime/runtime.ts";
 import { readCall } from "../../src/service/arguments.ts";
 import { MemoryStore } from "../../src/stores/memory.ts";
 
@@ -23,19 +24,20 @@ export function startIsolate(rules, { store = watchedStore(), ...settings } = {}
   const logs = [];
   const context = { waitUntil() {} };
   const log = new EventLog((line) => logs.push(line));
-  const engine = new Engine({ config: parseConfig({ rules, ...settings }), openStore: () => store, log });
+  const runtime = new Runtime({ config: parseConfig({ rules, ...settings }), stores: () => store, log });
   const read = (request) =>
-    readCall(engine.rules, { rule: rules[0].name, key: "k", ...request }, {}).checks[0];
+    readCall(runtime.rules, { rule: rules[0].name, key: "k", ...request }, {}).checks[0];
+  const shown = (result) => ({ ...decisionOf(result, runtime.rules.config), tightest: result.tightest });
   return {
     store,
     logs,
-    engine,
+    runtime,
     context,
     read,
     charge: async (...requests) =>
-      engine.limiter.charge((requests.length > 0 ? requests : [{}]).map(read), context),
-    peek: (request) => engine.limiter.peek([read(request)], context),
-    reset: (request) => engine.limiter.reset([read(request)], context),
+      shown(await runtime.charge((requests.length > 0 ? requests : [{}]).map(read), context)),
+    peek: async (request) => shown(await runtime.limiter.peek([read(request)], context)),
+    reset: (request) => runtime.reset([read(request)], context),
   };
 }
 

@@ -1,5 +1,5 @@
 import { DurableObject } from "#platform";
-import type { Exception } from "../../rules/exceptions.ts";
+import type { Exception } from "../../rules/rule.ts";
 import type { AuditEntry, Version } from "../answers.ts";
 import { toPrometheus } from "../stats/exporters.ts";
 import { type Report, reportOn } from "../stats/report.ts";

@@ -1,4 +1,4 @@
-import type { Exception } from "../../rules/exceptions.ts";
+import type { Exception } from "../../rules/rule.ts";
 import type { Counts } from "../stats/counts.ts";
 
 /** Isolates and objects of two releases meet during a deploy. Fields may be added without changing this. */

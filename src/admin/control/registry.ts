@@ -1,4 +1,4 @@
-import type { Exception } from "../../rules/exceptions.ts";
+import type { Exception } from "../../rules/rule.ts";
 import type { AuditEntry, Version } from "../answers.ts";
 import type { Deploy, Snapshot } from "./messages.ts";
 

@@ -1,4 +1,4 @@
-import { sleep } from "../../limiter/timers.ts";
+import { sleep } from "../../limiter/background.ts";
 import { type Counts, mergeCounts, NO_COUNTS } from "../stats/counts.ts";
 import type { Snapshot, Sync, SyncReply } from "./messages.ts";
 

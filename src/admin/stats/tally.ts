@@ -1,6 +1,7 @@
-import { reportedName } from "../../limiter/check.ts";
-import type { Observer } from "../../limiter/observer.ts";
-import { type Outcome, refuses, wouldRefuse } from "../../limiter/outcome.ts";
+import { refuses } from "../../limiter/check.ts";
+import { type RequestResult, refusingRules, shadowRefusals } from "../../runtime/result.ts";
+import type { Observer } from "../../runtime/runtime.ts";
+import { TopKeys } from "../../runtime/top-keys.ts";
 import {
   type Counts,
   LATENCY_BOUNDS_MS,
@@ -12,35 +13,44 @@ import {
   zeroStoreCounts,
 } from "./counts.ts";
 
-const MAX_KEYS_WATCHED = 8 * MAX_KEYS;
+const noKeys = (): TopKeys<RefusedKey> =>
+  new TopKeys({ maxKeys: 8 * MAX_KEYS, keysKept: MAX_KEYS, countOf: ([, , count]) => count });
 
 /** What one isolate has decided since it last reported. */
 export class Tally implements Observer {
   #rules = new Map<string, RuleCounts>();
   #stores = new Map<string, StoreCounts>();
-  #keys = new Map<string, RefusedKey>();
+  #keys = noKeys();
 
   /** A refused request counts only under the rules that refused it, and once under each. */
-  decided({ success, verdicts, degraded, delayMs, waitedMs }: Outcome): void {
-    const counted: RuleCounts[] = [];
-    for (const verdict of verdicts) {
-      const { limit, subject, cacheKey } = verdict.check;
-      if (!success && !refuses(verdict)) continue;
-      const counts = this.#countsFor(reportedName(limit));
-      if (counted.includes(counts)) continue;
-      counted.push(counts);
-      counts[success ? "admitted" : "refused"]++;
-      if (degraded) counts.degraded++;
-      if (wouldRefuse(verdict)) counts.shadowRefused++;
-      // Where no rule has a `wait`, the caller chose to wait, and it counts under them all.
-      const waited = waitedMs > 0 && (limit.waitMs > 0 || verdicts.every(({ check }) => !check.limit.waitMs));
-      if (success && (waited || (delayMs > 0 && verdict.reading.delayMs > 0))) counts.delayed++;
-      if (!success && limit.role !== "shedding") this.#countKey(cacheKey, reportedName(limit), subject);
+  decided(result: RequestResult): void {
+    const { outcome, verdicts, shedding = [], degraded, waitedMs, rejection } = result;
+    const count = (field: keyof RuleCounts, rules: readonly { readonly reportedName: string }[]): void => {
+      for (const name of new Set(rules.map((rule) => rule.reportedName))) this.#countsFor(name)[field]++;
+    };
+    if (outcome !== "admitted") {
+      const rules = rejection ? [{ reportedName: `(${rejection.reason})` }] : refusingRules(result);
+      count("refused", rules);
+      if (degraded) count("degraded", rules);
+      for (const { check } of verdicts.filter(refuses))
+        this.#countKey(check.cacheKey, check.rule.reportedName, check.subject);
+      return;
     }
-  }
-
-  rejected(reason: string): void {
-    this.#countsFor(`(${reason})`).refused++;
+    const rules = [...verdicts.map(({ check }) => check.rule), ...shedding.map(({ rule }) => rule)];
+    count("admitted", rules);
+    count("shadowRefused", shadowRefusals(result));
+    if (degraded) count("degraded", rules);
+    if (result.delayMs + waitedMs === 0) return;
+    // Where no rule has a `wait`, the caller chose to wait, and it counts under them all.
+    const callerWaited = verdicts.every(({ check }) => check.rule.waitMs === 0);
+    const delaying = verdicts.filter(
+      ({ check, reading }) =>
+        reading.delayMs > 0 || (waitedMs > 0 && (callerWaited || check.rule.waitMs > 0)),
+    );
+    count(
+      "delayed",
+      delaying.map(({ check }) => check.rule),
+    );
   }
 
   called(store: string, elapsedMs: number, failed: boolean): void {
@@ -58,9 +68,9 @@ export class Tally implements Observer {
     const counts = {
       rules: [...this.#rules],
       stores: [...this.#stores],
-      keys: this.#busiestKeys().map(([, key]) => key),
+      keys: this.#keys.busiestFirst().slice(0, MAX_KEYS),
     };
-    [this.#rules, this.#stores, this.#keys] = [new Map(), new Map(), new Map()];
+    [this.#rules, this.#stores, this.#keys] = [new Map(), new Map(), noKeys()];
     return counts;
   }
 
@@ -73,15 +83,9 @@ export class Tally implements Observer {
     return counts;
   }
 
-  /** When the list is full only its busiest stay, so a count can be too low but never too high. */
   #countKey(cacheKey: string, rule: string, subject: string): void {
     const known = this.#keys.get(cacheKey);
     if (known) known[2]++;
-    else this.#keys.set(cacheKey, [rule, subject, 1]);
-    if (this.#keys.size > MAX_KEYS_WATCHED) this.#keys = new Map(this.#busiestKeys());
-  }
-
-  #busiestKeys(): [string, RefusedKey][] {
-    return [...this.#keys].sort((a, b) => b[1][2] - a[1][2]).slice(0, MAX_KEYS);
+    else this.#keys.add(cacheKey, [rule, subject, 1]);
   }
 }

@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import { digest } from "../../rules/digest.ts";
+import type { InlinePolicy } from "../../rules/schema/inline.ts";
 import { readCost } from "../../rules/schema/values.ts";
-import type { LimitRequest } from "../../service/api.ts";
 import { type DescriptorSpec, parseEnvoyFile, type Unit, unit as unitSchema, WINDOWS } from "./schema.ts";
 import { type Entry, Level, labelOf } from "./tree.ts";
 
@@ -27,6 +27,13 @@ export interface Match {
   readonly stat: string;
   /** As in the file, with every value as text. */
   readonly metadata?: unknown;
+}
+
+/** What the service binding's `limit` takes. */
+export interface EnvoyLimit {
+  readonly policy: InlinePolicy;
+  readonly key: string;
+  readonly cost: number;
 }
 
 const schema = v.strictObject({
@@ -104,24 +111,24 @@ export class EnvoyConfig {
   }
 
   /** The limits for one call, to pass to the service binding's `limit`. */
-  resolve(domain: string, descriptors: readonly Descriptor[], hitsAddend = 1): LimitRequest[] {
+  resolve(domain: string, descriptors: readonly Descriptor[], hitsAddend = 1): EnvoyLimit[] {
     const matches = descriptors.map((descriptor) => this.match(domain, descriptor));
     const replaced = new Set<string | undefined>(matches.flatMap((match) => match?.replaces ?? []));
-    const requests = new Map<string, LimitRequest & { cost: number }>();
+    const requests = new Map<string, EnvoyLimit>();
     for (const [index, match] of matches.entries()) {
       if (!match?.unit || replaced.has(match.name)) continue;
       const { countedAs, unit, requestsPerUnit, shadow } = match;
       const key = digest([domain, countedAs]);
       // Descriptors that share a counter are one charge, under the lowest of their limits.
       const same = requests.get(key + unit);
-      const limit = Math.min(Number(requestsPerUnit), Number(same?.policy?.limit ?? requestsPerUnit));
+      const limit = Math.min(Number(requestsPerUnit), Number(same?.policy.limit ?? requestsPerUnit));
       requests.set(key + unit, {
         policy: {
           name: policyName(domain, countedAs),
           algorithm: "fixed-window",
           limit,
           window: WINDOWS[unit],
-          shadow: shadow && (same?.policy?.shadow ?? true),
+          shadow: shadow && (same?.policy.shadow ?? true),
         },
         key,
         cost: readCost(descriptors[index]?.hitsAddend ?? hitsAddend) + (same?.cost ?? 0),

@@ -107,7 +107,7 @@ export interface EnvoyFile {
 }
 
 export function parseEnvoyFile(source: string, fileName: string): EnvoyFile {
-  const { data, lineOf } = readDocument(source, fileName, "failsafe");
+  const { data, lineOf } = readDocument(source, fileName, { schema: "failsafe" });
   const { issues, output } = v.safeParse(file, data);
   if (!issues)
     return {

@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import type { Context } from "../../limiter/check.ts";
+import type { Context } from "../../limiter/background.ts";
 import type { EventLog } from "../../limiter/event-log.ts";
 import type { Identity } from "../../rules/request/visit.ts";
 import type { Config } from "../../rules/schema/config.ts";

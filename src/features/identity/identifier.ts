@@ -1,23 +1,24 @@
-import type { Context } from "../../limiter/check.ts";
+import type { Context } from "../../limiter/background.ts";
 import type { EventLog } from "../../limiter/event-log.ts";
-import type { Outcome } from "../../limiter/outcome.ts";
+import type { Limiter } from "../../limiter/limiter.ts";
+import type { Result } from "../../limiter/result.ts";
 import { sha256Hex } from "../../rules/digest.ts";
 import { MAX_KEYS_PER_REQUEST } from "../../rules/keys.ts";
 import { claimAt, credentialsAt, type Fact } from "../../rules/request/facts.ts";
 import { Rejection } from "../../rules/request/rejection.ts";
 import type { Identity, Visit } from "../../rules/request/visit.ts";
-import type { Config } from "../../rules/schema/config.ts";
+import type { RuleSet } from "../../rules/rule-set.ts";
 import { accountLookup } from "./accounts.ts";
 import { type Loaded, LookupCache } from "./lookup-cache.ts";
-import { Tokens } from "./tokens.ts";
+import type { Tokens } from "./tokens.ts";
 
 export interface IdentifierOptions {
-  readonly config: Config;
+  readonly rules: RuleSet;
+  readonly limiter: Limiter;
   readonly env: object;
   readonly log: EventLog;
-  readonly now: () => number;
-  /** Charges the client's address for one look-up. */
-  readonly spendLookup: (visit: Visit, context: Context) => Promise<Outcome>;
+  /** It is passed in, so that a Worker that verifies no tokens need not carry it. */
+  readonly Tokens?: typeof Tokens;
 }
 
 const ambiguous = (): Rejection =>
@@ -42,20 +43,26 @@ export class Identifier {
   readonly #lookUp: ReturnType<typeof accountLookup> | undefined;
   readonly #accounts: LookupCache<Identity>;
   /** Requests that arrive together with one new credential share one charge. */
-  readonly #charges: LookupCache<Outcome>;
+  readonly #charges: LookupCache<Result>;
 
   constructor(options: IdentifierOptions) {
-    const { config, env, log, now } = options;
+    const {
+      rules: { config },
+      limiter,
+      env,
+      log,
+    } = options;
+    const { now } = limiter.client;
     this.#options = options;
-    this.#tokens = config.jwt && new Tokens(config.jwt, env, log, now);
+    this.#tokens = config.jwt && options.Tokens && new options.Tokens(config.jwt, env, log, now);
     this.#lookUp = config.identify && accountLookup(config.identify, env, log);
     this.#charges = new LookupCache(2 * config.storeTimeout, now);
     this.#accounts = new LookupCache(config.identify?.timeout ?? 0, now);
   }
 
   /** Fills in `visit.identity`. Returns the refusal if the client has used up its look-ups. */
-  async identify(visit: Visit, context: Context): Promise<Outcome | undefined> {
-    const { jwt, identify } = this.#options.config;
+  async identify(visit: Visit, context: Context): Promise<Result | undefined> {
+    const { jwt, identify } = this.#options.rules.config;
     const verified = await Promise.all(
       (jwt ? credentials(jwt.from, visit) : []).map((token) => this.#tokens?.claimsOf(token, context)),
     );
@@ -63,7 +70,7 @@ export class Identifier {
     const accounts: Identity[] = [];
     for (const credential of identify ? credentials(identify.from, visit) : []) {
       const found = await this.#accountOf(credential, visit, context);
-      if ("success" in found) return found;
+      if ("outcome" in found) return found;
       if (found.account) accounts.push(found);
     }
     const account = theOnly(accounts, (each) => each.account);
@@ -76,21 +83,22 @@ export class Identifier {
     return undefined;
   }
 
-  async #accountOf(credential: string, visit: Visit, context: Context): Promise<Identity | Outcome> {
+  async #accountOf(credential: string, visit: Visit, context: Context): Promise<Identity | Result> {
     const key = sha256Hex(credential);
     // Renewing a real key is free: only a guess spends its address's look-ups.
+    const { rules, limiter } = this.#options;
     const payer = visit.lookupPayer;
     if (payer && !this.#accounts.has(key) && !this.#accounts.last(key)?.account) {
-      const charge = async (): Promise<Loaded<Outcome>> => [
-        await this.#options.spendLookup(payer, context),
+      const charge = async (): Promise<Loaded<Result>> => [
+        await limiter.charge(await rules.lookups.checksFor(payer), context),
         0,
       ];
-      const outcome = await this.#charges.get(`${payer.client} ${key}`, context, charge);
-      if (outcome && !outcome.success) return outcome;
+      const result = await this.#charges.get(`${payer.client} ${key}`, context, charge);
+      if (result && result.outcome !== "admitted") return result;
     }
     const lookUp = this.#lookUp as ReturnType<typeof accountLookup>;
     const identity = await this.#accounts.get(key, context, (signal) => lookUp(credential, signal, context));
-    if (identity || this.#options.config.identify?.onError !== "deny") return identity ?? {};
+    if (identity || this.#options.rules.config.identify?.onError !== "deny") return identity ?? {};
     throw new Rejection(503, "identify-unavailable", "The credential cannot be checked at the moment.");
   }
 }

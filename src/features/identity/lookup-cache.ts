@@ -1,6 +1,5 @@
 import QuickLRU from "quick-lru";
-import type { Context } from "../../limiter/check.ts";
-import { awaitShared } from "../../limiter/timers.ts";
+import { type Context, SharedJob } from "../../limiter/background.ts";
 
 /** After a failure, the same thing is not asked for again this soon. */
 const RETRY_AFTER_FAILURE_MS = 5_000;
@@ -12,10 +11,9 @@ export type Loaded<T> = readonly [value: T, keepMs: number];
 
 interface Entry<T> {
   /** The last answer, which stands in while new ones fail. */
-  readonly value?: T;
-  readonly freshUntilMs: number;
-  /** Present while it is being loaded. */
-  readonly waiters?: (() => void)[];
+  value?: T;
+  freshUntilMs: number;
+  readonly loading: SharedJob;
 }
 
 /** Caches a slow look-up. Requests that want the same thing at once share one call. */
@@ -31,7 +29,8 @@ export class LookupCache<T> {
 
   /** Whether `get` would answer without starting a call. */
   has(key: string): boolean {
-    return this.#now() < (this.#entries.get(key)?.freshUntilMs ?? 0);
+    const entry = this.#entries.get(key);
+    return entry !== undefined && (this.#now() < entry.freshUntilMs || entry.loading.isRunning);
   }
 
   /** The last answer, however old. */
@@ -45,26 +44,18 @@ export class LookupCache<T> {
     context: Context,
     load: (signal: AbortSignal) => Promise<Loaded<T>>,
   ): Promise<T | undefined> {
-    if (!this.has(key)) context.waitUntil(this.#load(key, load));
-    const waiters = this.#entries.get(key)?.waiters;
-    if (waiters)
-      await awaitShared<void>(
-        (resolve) => waiters.push(resolve),
-        this.#timeoutMs,
-        () => {},
-      );
-    return this.last(key);
-  }
-
-  async #load(key: string, load: (signal: AbortSignal) => Promise<Loaded<T>>): Promise<void> {
-    const waiters: (() => void)[] = [];
-    const last = this.last(key);
-    // It lapses by age, since the request that makes the call may be killed.
-    this.#entries.set(key, { value: last, freshUntilMs: this.#now() + this.#timeoutMs, waiters });
-    const [value, keepMs] = await load(AbortSignal.timeout(this.#timeoutMs)).catch(
-      () => [last, RETRY_AFTER_FAILURE_MS] as const,
-    );
-    this.#entries.set(key, { value, freshUntilMs: this.#now() + keepMs });
-    for (const wake of waiters) wake();
+    const entry = this.#entries.get(key) ?? { freshUntilMs: 0, loading: new SharedJob(this.#now) };
+    this.#entries.set(key, entry);
+    if (!this.has(key)) {
+      entry.loading.run(context, this.#timeoutMs, async () => {
+        const [value, keepMs] = await load(AbortSignal.timeout(this.#timeoutMs)).catch(
+          () => [entry.value, RETRY_AFTER_FAILURE_MS] as const,
+        );
+        entry.value = value;
+        entry.freshUntilMs = this.#now() + keepMs;
+      });
+    }
+    await entry.loading.finished();
+    return entry.value;
   }
 }

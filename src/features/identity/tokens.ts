@@ -6,7 +6,7 @@ import {
   type JWTVerifyGetKey,
   jwtVerify,
 } from "jose";
-import type { Context } from "../../limiter/check.ts";
+import type { Context } from "../../limiter/background.ts";
 import type { EventLog } from "../../limiter/event-log.ts";
 import type { Config } from "../../rules/schema/config.ts";
 import { type Loaded, LookupCache } from "./lookup-cache.ts";
@@ -17,6 +17,9 @@ const JWKS_KEEP_MS = 600_000;
 
 /** A token under an unknown key may mean that keys were rotated, or may be invented to cause a fetch. */
 const JWKS_COOLDOWN_MS = 30_000;
+
+const unlessAny = (names: string[] | undefined): string[] | undefined =>
+  names?.includes("*") ? undefined : names;
 
 /** Verifies JSON Web Tokens. */
 export class Tokens {
@@ -39,8 +42,8 @@ export class Tokens {
     const { issuer, audience } = this.#settings;
     const keyFor: JWTVerifyGetKey = async (...header) => this.#secret ?? this.#publicKey(header, context);
     const verified = await jwtVerify(token, keyFor, {
-      issuer,
-      audience,
+      issuer: unlessAny(issuer),
+      audience: unlessAny(audience),
       currentDate: new Date(this.#now()),
     }).catch(() => undefined);
     return verified?.payload;

@@ -86,7 +86,11 @@ export function canonicalValue(
     if (scheme && token)
       text = scheme.toLowerCase() === "bearer" ? token : `${scheme.toLowerCase()} ${token}`;
   }
-  if (kind === "param") text = /^\d+$/.test(text) ? text.replace(/^0+(?=\d)/, "") : text.toLowerCase();
+  if (kind === "param") {
+    // Rails reads 7, 007 and 7.json as one id, whatever the suffix. In other text a dot may be part of the name.
+    const digits = /^(\d+)(?:\.[^.]+)?$/.exec(text)?.[1];
+    text = digits ? digits.replace(/^0+(?=\d)/, "") : text.toLowerCase();
+  }
   if (kind === "country") text = text.toUpperCase();
   return ignoreCase ? text.normalize("NFKC").toLowerCase() : text;
 }

@@ -1,5 +1,4 @@
 import type { Region } from "../../stores/placement.ts";
-import type { Tier } from "../schema/rule.ts";
 import {
   type Address,
   clientOf,
@@ -34,13 +33,6 @@ export interface Identity {
   readonly claims?: Readonly<Record<string, unknown>>;
 }
 
-/** What the middleware's functions said of a request. */
-export interface Given {
-  readonly key?: string;
-  readonly cost?: number;
-  readonly tier?: Tier;
-}
-
 /** Requests with no readable address share one counter under this name. */
 export const UNKNOWN_CLIENT = "unknown";
 
@@ -58,10 +50,11 @@ const URL_PARTS = /^[^/]*\/\/(?:[^/?#]*@)?([^/?#]*?)\.?(?::\d*)?(?=[/?#]|$)([^?#
 /** One request as rules see it. Each fact is worked out once, and only if a rule asks for it. */
 export class Visit {
   readonly request: RequestLike;
-  /** These two take a wait, so the engine fills them in when a rule needs them. */
+  /** These two take a wait, so the runtime fills them in when a rule needs them. */
   identity = ANONYMOUS;
   body = NO_FIELDS;
-  given: Given | undefined;
+  /** What a rule's functions are called with. */
+  readonly context: unknown;
   /** Whose address is charged for looking a credential up. It is another only when an operator describes a request. */
   lookupPayer: Visit | null = this;
   readonly #settings: AddressSettings;
@@ -164,6 +157,11 @@ export class Visit {
     if (this.method !== "OPTIONS") return false;
     const { headers } = this.request;
     return !!headers.get("origin") && !!headers.get("access-control-request-method") && this.bodyBytes === 0;
+  }
+
+  /** The request, with a body that has not been read. */
+  async withBody(): Promise<Request> {
+    return this.request as Request;
   }
 
   get #connectingIp(): string {

@@ -2,7 +2,7 @@ import * as v from "valibot";
 import { DEFAULT_SHARDS } from "../../stores/placement.ts";
 import type { Fact } from "../request/facts.ts";
 import { HEADER_NAME, listEntry, range } from "./match.ts";
-import { parseKeyPart, rule, shards } from "./rule.ts";
+import { type fields, parseKeyPart, rule, shards } from "./rule.ts";
 import {
   DAY_MS,
   duration,
@@ -75,3 +75,8 @@ export const configSchema = mapping({ rules: list(rule, MAX_RULES, "rules"), ...
 
 /** A rules file, validated, with its defaults filled in. Durations are in milliseconds. */
 export type Config = v.InferOutput<typeof configSchema>;
+
+// For rules written in code. The names are checked by the compiler, and the values as the Worker starts.
+export type RuleFields = { readonly [Field in keyof typeof fields]?: unknown };
+export type Settings = { readonly [Field in keyof typeof settings]?: unknown };
+export type RulesFile = Settings & { readonly rules: readonly RuleFields[] };

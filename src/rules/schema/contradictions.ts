@@ -1,10 +1,10 @@
+import { algorithms } from "../../algorithms/index.ts";
 import { DEFAULT_SHARDS } from "../../stores/placement.ts";
-import { distributionContradictions, followsShardSetting } from "../distribution.ts";
-import { subjectWritten } from "../keys.ts";
+import { keyWritten } from "../keys.ts";
 import { factsIn } from "../match.ts";
-import { type Contradiction, policyContradictions } from "../policy.ts";
+import { type Contradiction, followsShardSetting, policyContradictions } from "../policy.ts";
 import type { Config } from "./config.ts";
-import type { RuleSpec } from "./rule.ts";
+import { type AdaptiveSpec, isCounting, type RuleSpec } from "./rule.ts";
 
 export type Fault = [path: readonly unknown[], complaint: string];
 
@@ -16,7 +16,8 @@ export interface Present {
   readonly shards: number;
 }
 
-function missingSetting(kinds: readonly string[], present: Present): string | undefined {
+function missingSetting(facts: readonly { kind: string }[], present: Present): string | undefined {
+  const kinds = facts.map(({ kind }) => kind);
   if (kinds.includes("jwt") && !present.jwt)
     return "uses a jwt claim, so the file needs a top-level jwt section";
   if (kinds.includes("account") && !present.identify)
@@ -29,7 +30,9 @@ function missingSetting(kinds: readonly string[], present: Present): string | un
 
 function* keyContradictions(rule: RuleSpec): Generator<Contradiction> {
   const { key, match, overrides = {} } = rule;
-  const standsAlone = key.find(({ kind }) => kind === "global" || kind === "caller")?.kind;
+  const standsAlone = key.find(
+    ({ kind }) => kind === "global" || kind === "caller" || kind === "function",
+  )?.kind;
   if (standsAlone && key.length > 1) yield ["key", `cannot combine ${standsAlone} with other parts`];
   if (standsAlone === "caller") {
     for (const field of ["match", "count", "response"] as const) {
@@ -46,22 +49,25 @@ function* keyContradictions(rule: RuleSpec): Generator<Contradiction> {
   }
   if (rule.overrides && (key.length > 1 || standsAlone === "global"))
     yield ["overrides", "needs a key of one part, other than global"];
-  else if (Object.keys(overrides).some((text) => !subjectWritten(rule, text, 128)))
+  else if (key[0]?.kind === "ip" && Object.keys(overrides).some((text) => !keyWritten(rule, text, 128)))
     yield ["overrides", "must be keyed by single addresses with key: ip"];
 }
 
 function* fieldContradictions(rule: RuleSpec): Generator<Contradiction> {
-  const { count, response, priorities = [] } = rule;
-  if (rule.estimate !== undefined && typeof rule.cost === "number")
-    yield ["estimate", "has no effect with a fixed cost"];
+  const { count, priorities = [] } = rule;
+  const isKnownAtOnce = typeof rule.cost === "number" || typeof rule.cost === "function";
+  if (rule.estimate !== undefined && isKnownAtOnce) yield ["estimate", "has no effect with a fixed cost"];
   if (count && !count.status && !count.header) yield ["count", "needs a status or a header"];
   for (const field of ["count", "cost"] as const) {
-    const isLate = field === "count" ? count : typeof rule.cost !== "number";
+    const isLate = field === "count" ? count : !isKnownAtOnce;
     if (isLate && rule.algorithm === "concurrency")
       yield [field, "cannot be settled afterwards under concurrency, since a slot is always freed"];
   }
   if (priorities.reduce((sum, { keep = 0 }) => sum + keep, 0) > 1 - 1e-9)
     yield ["priorities", "must keep less than 100% in all"];
+}
+
+function* responseContradictions({ response }: RuleSpec | AdaptiveSpec): Generator<Contradiction> {
   if (
     response?.redirect &&
     (response.body || ![undefined, 301, 302, 303, 307, 308].includes(response.status))
@@ -72,37 +78,33 @@ function* fieldContradictions(rule: RuleSpec): Generator<Contradiction> {
     yield ["response", `can have no body with status ${response.status}`];
 }
 
-/** A tier, with the rule's margin, must suit the algorithm as the rule's own limit must. */
+/** A tier must suit the algorithm as the rule's own limit must. If the largest does, they all do. */
 function* tierContradictions(rule: RuleSpec): Generator<Contradiction> {
   const own = new Set(Array.from(policyContradictions(rule), String));
   for (const field of ["plans", "overrides"] as const) {
-    for (const tier of Object.values(rule[field] ?? {}).filter((each) => each !== "unlimited")) {
-      const fresh = [...policyContradictions({ ...rule, ...tier })].find((each) => !own.has(String(each)));
-      if (fresh) yield [field, `has an entry whose ${fresh.join(" ")}`];
+    const tiers = Object.values(rule[field] ?? {}).filter((each) => each !== "unlimited");
+    const limit = tiers.reduce((largest, tier) => Math.max(largest, tier.limit), 0);
+    const burst = tiers.find((tier) => tier.burst)?.burst ?? rule.burst;
+    for (const found of policyContradictions({ ...rule, limit, burst })) {
+      if (!own.has(String(found))) yield [field, `has an entry whose ${found.join(" ")}`];
     }
   }
 }
 
-/** The fields of one valid rule that contradict one another, or the file's settings. */
-export function* ruleContradictions(rule: RuleSpec, present: Present): Generator<Contradiction> {
-  yield* keyContradictions(rule);
-  yield* fieldContradictions(rule);
-  yield* policyContradictions(rule);
-  yield* tierContradictions(rule);
-  yield* distributionContradictions(rule);
-  const used = {
-    key: rule.key,
-    match: factsIn(rule.match),
-    priorities: (rule.priorities ?? []).flatMap(({ match }) => factsIn(match)),
-    plans: rule.plans && rule.key[0]?.kind !== "caller" ? [{ kind: "plan" }] : [],
-  };
-  for (const [field, facts] of Object.entries(used)) {
-    const complaint = missingSetting(
-      facts.map(({ kind }) => kind),
-      present,
-    );
-    if (complaint) yield [field as keyof RuleSpec, complaint];
+function* placementContradictions(rule: RuleSpec, present: Present): Generator<Contradiction> {
+  const { algorithm, consistency, placement = "shared" } = rule;
+  if (consistency === "leased" && !algorithms[algorithm].leasing)
+    yield [
+      "consistency",
+      `can be leased only for sliding-window, fixed-window or token-bucket, not ${algorithm}`,
+    ];
+  if (consistency === "eventual" && (algorithm === "leaky-bucket" || algorithm === "concurrency"))
+    yield ["consistency", `must be exact for ${algorithm}, since the store hands out each place`];
+  for (const field of ["placement", "shards", "region", "jurisdiction"] as const) {
+    if (rule[field] !== undefined && rule.store === "upstash") yield [field, "needs store: durable-object"];
   }
+  if (rule.region && placement !== "shared") yield ["region", "needs placement: shared"];
+  if (rule.shards && placement === "dedicated") yield ["shards", "has no effect with placement: dedicated"];
   if (present.shards !== DEFAULT_SHARDS && followsShardSetting(rule)) {
     yield [
       "shards",
@@ -112,16 +114,44 @@ export function* ruleContradictions(rule: RuleSpec, present: Present): Generator
   }
 }
 
+/** The fields of one valid rule that contradict one another, or the file's settings. */
+export function* ruleContradictions(
+  rule: RuleSpec | AdaptiveSpec,
+  present: Present,
+): Generator<Contradiction> {
+  const used: Partial<Record<keyof RuleSpec, readonly { kind: string }[]>> = {
+    match: factsIn(rule.match),
+    priorities: (rule.priorities ?? []).flatMap(({ match }) => factsIn(match)),
+  };
+  yield* responseContradictions(rule);
+  if (isCounting(rule)) {
+    yield* keyContradictions(rule);
+    yield* fieldContradictions(rule);
+    yield* policyContradictions(rule);
+    yield* tierContradictions(rule);
+    yield* placementContradictions(rule, present);
+    used.key = rule.key;
+    used.plans = rule.plans && rule.key[0]?.kind !== "caller" ? [{ kind: "plan" }] : [];
+  }
+  for (const [field, facts] of Object.entries(used)) {
+    const complaint = missingSetting(facts, present);
+    if (complaint) yield [field as keyof RuleSpec, complaint];
+  }
+}
+
 export function* settingContradictions(
   { allow = [], deny = [], jwt }: Partial<Config>,
   present: Present,
 ): Generator<Fault> {
   if (jwt && !jwt.secret === !jwt.jwks) yield [["jwt"], "needs either secret or jwks"];
+  for (const field of ["issuer", "audience"] as const) {
+    if (jwt?.jwks && !jwt[field]) {
+      const risk = "or a token that the provider made for another customer could choose its own key and plan";
+      yield [["jwt"], `needs an ${field} beside jwks, ${risk}. If any will do, write ${field}: "*"`];
+    }
+  }
   for (const [field, entries] of Object.entries({ allow, deny })) {
-    const complaint = missingSetting(
-      entries.flatMap(factsIn).map(({ kind }) => kind),
-      present,
-    );
+    const complaint = missingSetting(entries.flatMap(factsIn), present);
     if (complaint) yield [[field], complaint];
   }
 }

@@ -1,21 +1,21 @@
 import * as v from "valibot";
-import { readDocument, type Source } from "../../config/yaml.ts";
 import { DEFAULT_SHARDS } from "../../stores/placement.ts";
 import { type Config, configSchema } from "./config.ts";
 import { type Fault, ruleContradictions, settingContradictions } from "./contradictions.ts";
 import { type Path, RulesError } from "./errors.ts";
-import type { RuleSpec } from "./rule.ts";
 
-/** Reads rules from YAML or JSON text, from the object that such text would give, or from a bare list of rules. */
-export function parseConfig(source: string | object, fileName = "rules"): Config {
-  if (typeof source === "string") return validate(readDocument(source, fileName), fileName);
-  return validate(
-    { data: Array.isArray(source) ? { rules: source } : source, lineOf: () => undefined },
-    fileName,
-  );
+/** A document's values, and the line on which each is written. */
+export interface Source {
+  readonly data: unknown;
+  lineOf(path: Path): number | undefined;
 }
 
-function validate({ data, lineOf }: Source, fileName: string): Config {
+/** Reads rules that are given in code: a whole file as an object, or a bare list of rules. */
+export const parseConfig = (source: object, fileName = "rules"): Config =>
+  validate({ data: Array.isArray(source) ? { rules: source } : source, lineOf: () => undefined }, fileName);
+
+/** Throws a RulesError with every mistake. */
+export function validate({ data, lineOf }: Source, fileName: string): Config {
   const result = v.safeParse(configSchema, data);
   const faults: Fault[] = (result.issues ?? []).map((issue) => [
     issue.path?.map(({ key }) => key) ?? [],
@@ -45,7 +45,7 @@ function* contradictions(data: unknown, output: Partial<Config>, faults: readonl
     shards: valid.shards ?? DEFAULT_SHARDS,
   };
   yield* settingContradictions(valid, present);
-  for (const [index, rule] of broken.has("rules.undefined") ? [] : (output.rules as RuleSpec[]).entries()) {
+  for (const [index, rule] of broken.has("rules.undefined") ? [] : (output as Config).rules.entries()) {
     if (broken.has(`rules.${index}`)) continue;
     for (const [field, complaint] of ruleContradictions(rule, present))
       yield [["rules", index, field], complaint];

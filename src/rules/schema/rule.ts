@@ -2,6 +2,7 @@ import * as v from "valibot";
 import type { AlgorithmName } from "../../algorithms/algorithm.ts";
 import { algorithms } from "../../algorithms/index.ts";
 import { JURISDICTIONS, REGIONS } from "../../stores/placement.ts";
+import { NAMESPACE } from "../../stores/subject.ts";
 import type { KeyPart } from "../keys.ts";
 import { factOf, NAMED_FACTS, PLAIN_FACTS } from "../request/facts.ts";
 import { described, jsonSchemaOf } from "./json-schema.ts";
@@ -18,6 +19,8 @@ import {
   named,
   oneOf,
   oneOrMore,
+  orFunction,
+  type PerRequest,
   parsed,
   readBillingDay,
   readDurationMs,
@@ -29,6 +32,7 @@ import {
 } from "./values.ts";
 
 export function parseKeyPart(input: unknown): KeyPart | Error {
+  if (typeof input === "function") return { kind: "function", name: "", read: input as PerRequest };
   const [, word, name] = /^(\w+)(?:: ?(\S+))?$/.exec(String(input).trim()) ?? [];
   const kind = word?.toLowerCase();
   if (!name && (kind === "global" || kind === "caller")) return { kind, name: "" };
@@ -51,7 +55,9 @@ function parseCost(input: unknown): number | "request-bytes" | "response-bytes" 
 }
 
 const amount = wholeNumber(1, MAX_AMOUNT);
+const limit = wholeNumber(0, MAX_AMOUNT);
 const longDuration = duration(366 * DAY_MS, "366d");
+export const namespace = text(NAMESPACE, "1 to 32 letters, digits, hyphens or underscores");
 export const shards = wholeNumber(1, 10_000);
 
 const window = parsed((input): number | "month" | Error =>
@@ -63,7 +69,7 @@ export type Tier = "unlimited" | { readonly limit: number; readonly burst?: numb
 export const tier: v.GenericSchema<unknown, Tier> = either(
   parsed(
     (input): Tier | Error => {
-      const limit = readWholeNumber(input, 1, MAX_AMOUNT);
+      const limit = readWholeNumber(input, 0, MAX_AMOUNT);
       return input === "unlimited"
         ? input
         : limit instanceof Error
@@ -72,7 +78,7 @@ export const tier: v.GenericSchema<unknown, Tier> = either(
     },
     ["string", "integer"],
   ),
-  mapping({ limit: amount, burst: v.optional(amount) }),
+  mapping({ limit, burst: v.optional(amount) }),
 );
 
 const response = mapping({
@@ -89,12 +95,12 @@ const sharedFields = {
   response: v.optional(response),
 };
 
-const fields = {
+export const fields = {
   ...sharedFields,
   key: v.optional(oneOrMore(parsed(parseKeyPart)), "ip"),
   ignoreCase: v.optional(flag),
-  algorithm: v.optional(oneOf(Object.keys(algorithms) as AlgorithmName[], ["adaptive"]), "sliding-window"),
-  limit: amount,
+  algorithm: v.optional(oneOf(Object.keys(algorithms) as AlgorithmName[], ["adaptive"])),
+  limit: orFunction(limit),
   window,
   burst: v.optional(amount),
   warmup: v.optional(duration(DAY_MS, "1d")),
@@ -104,7 +110,7 @@ const fields = {
   plans: v.optional(named(tier)),
   overrides: v.optional(named(tier, KEY_TEXT)),
   priorities: v.optional(list(mapping({ match, keep: share }), 8)),
-  cost: v.optional(parsed(parseCost, ["integer", "string"]), 1),
+  cost: v.optional(orFunction(parsed(parseCost, ["integer", "string"])), 1),
   estimate: v.optional(wholeNumber(0, MAX_AMOUNT)),
   count: v.optional(
     mapping({
@@ -128,46 +134,54 @@ const fields = {
   jurisdiction: v.optional(oneOf(JURISDICTIONS)),
 };
 
-const timedRule = mapping(fields);
-
-export type RuleSpec = Omit<v.InferOutput<typeof timedRule>, "priorities"> & {
-  readonly priorities?: readonly { readonly match: v.InferOutput<typeof match>; readonly keep?: number }[];
-  readonly adaptive?: true;
+export type RuleSpec = Omit<v.InferOutput<v.ObjectSchema<typeof fields, undefined>>, "algorithm"> & {
+  readonly algorithm: AlgorithmName;
+  /** It names no algorithm, so it is a sliding window that counts a small limit exactly. */
+  readonly hasDefaultAlgorithm: boolean;
   /** The policy that a caller gave, if this is not one of the rules. */
   readonly inline?: object;
 };
 
+const countingRule = (own: v.ObjectEntries): v.GenericSchema<unknown, RuleSpec> =>
+  v.pipe(
+    mapping({ ...fields, ...own } as typeof fields),
+    v.transform(({ algorithm, ...rest }) => ({
+      ...rest,
+      algorithm: algorithm ?? "sliding-window",
+      hasDefaultAlgorithm: algorithm === undefined,
+    })),
+  );
+
+const timedRule = countingRule({});
+
 /** A slot's window has a default, since it is only how long the slot outlives its holder. */
-const concurrencyRule = mapping({
-  ...fields,
+const concurrencyRule = countingRule({
   algorithm: oneOf(["concurrency"]),
   window: v.optional(window, "30s"),
 });
 
-/** It counts nothing, and takes the form of a site-wide rule only to name the object that pools its measurements. */
-const adaptiveRule = v.pipe(
-  mapping({
-    ...sharedFields,
-    algorithm: oneOf(["adaptive"]),
-    priorities: v.optional(list(mapping({ match }), 8)),
-    region: fields.region,
-  }),
-  v.transform(
-    (given): RuleSpec => ({
-      ...v.parse(timedRule, { name: given.name, key: "global", limit: 1, window: "1m", placement: "shared" }),
-      ...given,
-      algorithm: "sliding-window",
-      adaptive: true,
-    }),
-  ),
-);
+const adaptiveRule = mapping({
+  ...sharedFields,
+  algorithm: oneOf(["adaptive"]),
+  priorities: v.optional(list(mapping({ match }), 8)),
+  region: fields.region,
+});
 
-const BY_ALGORITHM = new Map<unknown, v.GenericSchema<unknown, RuleSpec>>([
+export type AdaptiveSpec = v.InferOutput<typeof adaptiveRule>;
+
+export const isCounting = (spec: RuleSpec | AdaptiveSpec): spec is RuleSpec => spec.algorithm !== "adaptive";
+
+export const hasFunction = (spec: RuleSpec): boolean =>
+  spec.key.some(({ kind }) => kind === "function") ||
+  typeof spec.limit === "function" ||
+  typeof spec.cost === "function";
+
+const BY_ALGORITHM = new Map<unknown, v.GenericSchema<unknown, RuleSpec | AdaptiveSpec>>([
   ["concurrency", concurrencyRule],
   ["adaptive", adaptiveRule],
 ]);
 
-export const rule: v.GenericSchema<unknown, RuleSpec> = described(
+export const rule: v.GenericSchema<unknown, RuleSpec | AdaptiveSpec> = described(
   v.lazy((input) => BY_ALGORITHM.get((input as { algorithm?: unknown } | null)?.algorithm) ?? timedRule),
   () => ({ anyOf: [timedRule, ...BY_ALGORITHM.values()].map(jsonSchemaOf) }),
 );

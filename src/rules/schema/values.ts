@@ -24,6 +24,7 @@ function parseDurationMs(text: string): number | undefined {
 }
 
 export const shown = (input: unknown): string => {
+  if (typeof input === "function") return "a function";
   const text = typeof input === "number" ? String(input) : (JSON.stringify(input) ?? "nothing");
   return text.length > 60 ? `${text.slice(0, 60)}…` : text;
 };
@@ -161,9 +162,13 @@ export function named<T>(
   value: v.GenericSchema<unknown, T>,
   name = /./,
 ): v.GenericSchema<unknown, Record<string, T>> {
+  // By way of a Map, since a record would drop names such as "constructor".
   const record = v.pipe(
-    v.record(v.pipe(v.string(), v.regex(name, "is not a valid name")), value),
-    v.minEntries(1, "must not be empty"),
+    v.unknown(),
+    v.transform((input) => new Map(Object.entries(input as object))),
+    v.map(v.pipe(v.string(), v.regex(name, "is not a valid name")), value),
+    v.minSize(1, "must not be empty"),
+    v.transform((entries) => Object.fromEntries(entries)),
   );
   return described(
     v.lazy((input) => (isMapping(input) ? record : v.never(mustBe("a mapping of names to values")))),
@@ -214,4 +219,28 @@ export function readBillingDay(input: unknown): number | Error {
 export function readCost(cost: unknown): number {
   if (Number.isInteger(cost) && (cost as number) >= 0) return Math.min(cost as number, MAX_AMOUNT + 1);
   throw new TypeError(`The cost must be a whole number, 0 or more, not ${shown(cost)}.`);
+}
+
+/** A field that is checked elsewhere. */
+export const anything = v.optional(v.unknown());
+
+/** A field of a rule that the middleware's user has given as a function of the context. */
+export type PerRequest = (context: unknown) => unknown;
+
+export const orFunction = <T>(
+  schema: v.GenericSchema<unknown, T>,
+): v.GenericSchema<unknown, T | PerRequest> =>
+  described(
+    v.lazy((input) => (typeof input === "function" ? v.any() : schema)),
+    () => jsonSchemaOf(schema),
+  );
+
+/** Reads what a caller's code has passed. Throws a TypeError for its first mistake. */
+export function checked<T>(schema: v.GenericSchema<unknown, T>, input: unknown, what: string): T {
+  const { issues, output } = v.safeParse(schema, input);
+  if (!issues) return output;
+  const path = v.getDotPath(issues[0]);
+  // What was passed in place of an object may be a key, so it is not repeated.
+  const complaint = issues[0].message.replace(/^must be a mapping(.*?), not .*/s, "must be an object$1");
+  throw new TypeError(path ? `In the ${what}, ${path} ${complaint}.` : `The ${what} ${complaint}.`);
 }

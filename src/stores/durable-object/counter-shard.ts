@@ -1,8 +1,9 @@
 import { DurableObject } from "#platform";
+import { LONGEST_WAIT_MS } from "../../algorithms/algorithm.ts";
 import { applyOperation } from "../ledger.ts";
 import { Pacer } from "../pacer.ts";
 import { decodeCall, encodeReply } from "../protocol.ts";
-import type { Operation } from "../store.ts";
+import { itemsOf, type Operation } from "../store.ts";
 import { Draft } from "./draft.ts";
 import { Table } from "./table.ts";
 
@@ -73,8 +74,8 @@ export class CounterShard extends DurableObject<unknown> {
   }
 
   #sweepAfter(dueAtMs: number, operations: readonly Operation[]): void {
-    for (const { items } of operations) {
-      for (const { meter } of items) {
+    for (const operation of operations) {
+      for (const { meter } of itemsOf(operation)) {
         this.#graceMs = Math.min(this.#graceMs, Math.max(MIN_GRACE_MS, meter.windowMs * GRACE_WINDOWS));
       }
     }
@@ -85,7 +86,8 @@ export class CounterShard extends DurableObject<unknown> {
   }
 
   #setAlarm(atMs: number): void {
-    this.#alarmAtMs = atMs;
-    void this.ctx.storage.setAlarm(atMs);
+    // A stored expiry may lie beyond any date that the runtime accepts.
+    this.#alarmAtMs = Math.min(atMs, Date.now() + LONGEST_WAIT_MS);
+    void this.ctx.storage.setAlarm(this.#alarmAtMs);
   }
 }

@@ -9,7 +9,8 @@ export const toLine = (key: string, expiresAtMs: number, json: string): string =
 
 export const keyOf = (line: string): string => line.slice(0, line.indexOf("\t"));
 
-export const expiryOf = (line: string): number => Number.parseInt(line.slice(line.indexOf("\t") + 1), 10);
+/** A stored expiry may have an exponent, as in 6e+21, which `parseInt` would read as 6. */
+export const expiryOf = (line: string): number => Number.parseFloat(line.slice(line.indexOf("\t") + 1));
 
 export const jsonOf = (line: string): string => line.slice(line.lastIndexOf("\t") + 1);
 
@@ -45,7 +46,7 @@ export function firstExpiryIn(text: string): number {
   for (let tab = text.indexOf("\t"); tab >= 0; ) {
     const nextTab = text.indexOf("\t", tab + 1);
     const written = text.slice(tab + 1, nextTab);
-    if (written !== last) firstMs = Math.min(firstMs, Number.parseInt(written, 10));
+    if (written !== last) firstMs = Math.min(firstMs, Number.parseFloat(written));
     last = written;
     tab = text.indexOf("\t", nextTab + 1);
   }

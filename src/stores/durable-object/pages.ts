@@ -33,15 +33,16 @@ export class Pages {
     const [lastKey, text] = this.#pageFor(keyOf(sorted[start] as string));
     let next = start;
     while (next < sorted.length && keyOf(sorted[next] as string) <= lastKey) next++;
-    this.#replace([lastKey, text], withLines(text, sorted.slice(start, next)), nowMs);
+    this.#replace(lastKey, withLines(text, sorted.slice(start, next)), nowMs, text);
     return next;
   }
 
   /** Drops the expired records of up to `maxPages` pages. */
   sweep(nowMs: number, maxPages: number): void {
     const query = "SELECT last_key, lines FROM pages WHERE first_expiry_ms <= ? LIMIT ?";
-    for (const page of [...this.#sql.exec(query, nowMs, maxPages).raw<Page>()]) {
-      this.#replace(page, page[1], nowMs);
+    for (const [lastKey, text] of [...this.#sql.exec(query, nowMs, maxPages).raw<Page>()]) {
+      // It is written even if nothing has expired, or a wrong first expiry would keep it due for ever.
+      this.#replace(lastKey, text, nowMs);
     }
   }
 
@@ -58,7 +59,8 @@ export class Pages {
     return page;
   }
 
-  #replace([lastKey, text]: Page, merged: string, nowMs: number): void {
+  /** Writes the live lines of `merged`, unless they are the same as `storedText`. */
+  #replace(lastKey: string, merged: string, nowMs: number, storedText?: string): void {
     const firstMs = firstExpiryIn(merged);
     const live =
       firstMs > nowMs
@@ -66,7 +68,7 @@ export class Pages {
         : splitLines(merged)
             .filter((line) => expiryOf(line) > nowMs)
             .join("");
-    if (live === text) return;
+    if (live === storedText) return;
     if (live === "") this.#sql.exec("DELETE FROM pages WHERE last_key = ?", lastKey);
     else this.#write(lastKey, live, firstMs > nowMs ? firstMs : undefined);
     const keptItsRange = live !== "" && live.length <= MAX_PAGE_CHARS;

@@ -17,6 +17,7 @@ export class DurableObjectStore implements Store {
     // A stub belongs to the request that made it, so each call takes a new one.
     return decodeReply(
       await namespace.getByName(shard, region && { locationHint: region }).execute(encodeCall(operations)),
+      operations,
     );
   }
 }

@@ -3,7 +3,15 @@ import { bytesToHex, utf8ToBytes } from "@noble/hashes/utils.js";
 import { Redis } from "@upstash/redis/cloudflare";
 import { windowEndMs } from "../../algorithms/fixed-window.ts";
 import { decodeReply, encodeCall, metersOf } from "../protocol.ts";
-import { counterKey, type Operation, type Reading, resetKey, type Store, ticketKey } from "../store.ts";
+import {
+  type CounterOperation,
+  counterKey,
+  NEVER_MS,
+  type Reading,
+  resetKey,
+  type Store,
+  ticketKey,
+} from "../store.ts";
 import { explain } from "./errors.ts";
 import { KEY_PREFIX, SCRIPT } from "./lua/script.ts";
 
@@ -14,7 +22,7 @@ export interface UpstashOptions {
   readonly now: () => number;
 }
 
-function keysOf(operations: readonly Operation[]): string[] {
+function keysOf(operations: readonly CounterOperation[]): string[] {
   const keys = new Set<string>();
   for (const { kind, subject, items, ticket } of operations) {
     for (const { meter, block } of items) {
@@ -28,14 +36,14 @@ function keysOf(operations: readonly Operation[]): string[] {
 }
 
 const isReading = ({ remaining, resetMs, waitMs, stamp, delayMs }: Reading): boolean =>
-  [remaining, resetMs, waitMs === null ? 0 : waitMs, stamp, delayMs].every(
+  [remaining, resetMs, waitMs === NEVER_MS ? 0 : waitMs, stamp, delayMs].every(
     (n) => Number.isFinite(n) && n >= 0,
   );
 
-function readReply(reply: unknown, operations: readonly Operation[]): Reading[][] {
+function readReply(reply: unknown, operations: readonly CounterOperation[]): Reading[][] {
   try {
-    const results = decodeReply(reply as string);
-    const answers = ({ items }: Operation, index: number): boolean =>
+    const results = decodeReply(reply as string, operations);
+    const answers = ({ items }: CounterOperation, index: number): boolean =>
       results[index]?.length === items.length && results[index].every(isReading);
     if (operations.every(answers)) return results;
   } catch {
@@ -66,7 +74,7 @@ export class UpstashStore implements Store {
     });
   }
 
-  async execute(_shard: string, operations: readonly Operation[]): Promise<Reading[][]> {
+  async execute(_shard: string, operations: readonly CounterOperation[]): Promise<Reading[][]> {
     // The time is the Worker's: TIME would be a command more, and Upstash advises against it in scripts.
     const nowMs = this.#now();
     const windowEndsMs = metersOf(operations).map((meter) => windowEndMs(meter, nowMs));

@@ -3,6 +3,7 @@ import { LEASE_MARGIN_MS, LEASE_STEP_MS } from "../../../algorithms/bucket-lease
 import { MAX_LOW_MARKS } from "../../../algorithms/low-marks.ts";
 import { MAX_LOG_LIMIT } from "../../../algorithms/sliding-log.ts";
 import { COLD_DIVISOR } from "../../../algorithms/warmup.ts";
+import { MAX_TIMES_PER_WINDOW } from "../../../algorithms/window-times.ts";
 
 // Each mirrors the module of the same name in src/algorithms, which explains it. They change a state in
 // place, and do their arithmetic in the same order, so that both round alike.
@@ -11,7 +12,7 @@ const SLIDING_WINDOW = /* lua */ `
 local function window_index(time, m) return floor(time / m.windowMs) end
 local function left_in_window(s, m) return m.windowMs - math.fmod(s.atMs, m.windowMs) end
 
-algorithms["sliding-window"] = {
+local counters = {
   advance = function(s, m, time)
     if not s then return { atMs = time, previous = 0, current = 0 } end
     local turns = window_index(time, m) - window_index(s.atMs, m)
@@ -35,30 +36,116 @@ algorithms["sliding-window"] = {
     if turns == 0 then s.current = max(0, s.current - amount) end
     if turns == 1 then s.previous = max(0, s.previous - amount) end
   end,
-}`;
+}
+
+local exact = with_times(counters)
+local sliding_window = { retention = function(s, m) return m.keepsTimes and counters.reset(s, m) end }
+for name, by_formula in pairs(counters) do
+  sliding_window[name] = function(s, m, ...) return (m.keepsTimes and exact[name] or by_formula)(s, m, ...) end
+end
+algorithms["sliding-window"] = sliding_window`;
+
+const WINDOW_TIMES = /* lua */ `
+local function window_start(time, m) return time - math.fmod(time, m.windowMs) end
+
+local function times_between(s, first, last)
+  local times = {}
+  for _, entry in ipairs(s.times or {}) do
+    if entry[1] >= first and entry[1] <= last then times[#times + 1] = entry end
+  end
+  return times
+end
+
+local function joined(earlier, later)
+  for _, entry in ipairs(later) do earlier[#earlier + 1] = entry end
+  return earlier
+end
+
+local function with_cost(times, time, cost)
+  local newest = times[#times]
+  if newest and newest[1] == time then
+    times[#times] = { time, newest[2] + cost }
+    return times
+  end
+  if #times >= ${MAX_TIMES_PER_WINDOW} then
+    local oldest = table.remove(times, 1)
+    times[1] = { times[1][1], oldest[2] + times[1][2] }
+  end
+  times[#times + 1] = { time, cost }
+  return times
+end
+
+local function times_for_count(stored, m, start, count)
+  if count == 0 then return {} end
+  local last = min(stored.atMs, start + m.windowMs - 1)
+  local times = times_between(stored, start, last)
+  local untimed = count - total_cost(times)
+  if untimed < 0 then return { { last, count } } end
+  return untimed > 0 and with_cost(times, last, untimed) or times
+end
+
+local function log_of(s, m)
+  local entries = times_between(s, s.atMs - m.windowMs + 1, s.atMs)
+  return { atMs = s.atMs, used = total_cost(entries), entries = entries }
+end
+
+local function with_times(counters)
+  local log = algorithms["sliding-log"]
+  return {
+    advance = function(stored, m, time)
+      local s, start = counters.advance(stored, m, time), window_start(time, m)
+      if not stored then return s end
+      local previous = times_for_count(stored, m, start - m.windowMs, s.previous)
+      s.times = joined(previous, times_for_count(stored, m, start, s.current))
+      return s
+    end,
+    remaining = function(s, m) return log.remaining(log_of(s, m), m) end,
+    wait = function(s, m, cost) return log.wait(log_of(s, m), m, cost) end,
+    reset = function(s, m) return log.reset(log_of(s, m), m) end,
+    charge = function(s, m, cost)
+      local start = window_start(s.atMs, m)
+      s.times = joined(times_between(s, 0, start - 1), with_cost(times_between(s, start, s.atMs), s.atMs, cost))
+      counters.charge(s, m, cost)
+    end,
+    refund = function(s, m, amount, stamp)
+      for index, entry in ipairs(s.times or {}) do
+        if entry[1] >= stamp then
+          if window_start(entry[1], m) > stamp then return end
+          counters.refund(s, m, min(amount, entry[2]), stamp)
+          if amount < entry[2] then s.times[index] = { entry[1], entry[2] - amount } else table.remove(s.times, index) end
+          return
+        end
+      end
+    end,
+  }
+end`;
 
 const SLIDING_LOG = /* lua */ `
+local function total_cost(entries)
+  local sum = 0
+  for _, entry in ipairs(entries) do sum = sum + entry[2] end
+  return sum
+end
+
 algorithms["sliding-log"] = {
   advance = function(s, m, time)
     if not s then return { atMs = time, used = 0, entries = {} } end
-    local entries, used, first = s.entries, s.used, 1
-    while entries[first] and entries[first][1] + m.windowMs <= time do
-      used, first = used - entries[first][2], first + 1
-    end
-    if first > 1 then
-      entries = {}
-      for index = first, #s.entries do entries[index - first + 1] = s.entries[index] end
-    end
-    return { atMs = time, used = used, entries = entries }
+    local first = 1
+    while s.entries[first] and s.entries[first][1] + m.windowMs <= time do first = first + 1 end
+    if first == 1 and s.entries[1] then return { atMs = time, used = s.used, entries = s.entries } end
+    local entries = {}
+    for index = first, #s.entries do entries[index - first + 1] = s.entries[index] end
+    return { atMs = time, used = total_cost(entries), entries = entries }
   end,
   remaining = function(s, m) return m.limit - s.used end,
   wait = function(s, m, cost)
-    local excess, wait = s.used + cost - m.limit, 0
-    for _, entry in ipairs(s.entries) do
-      if excess <= 0 then break end
-      excess, wait = excess - entry[2], entry[1] + m.windowMs - s.atMs
+    local room = m.limit - cost
+    if s.used <= room then return 0 end
+    for index = #s.entries, 1, -1 do
+      room = room - s.entries[index][2]
+      if room < 0 then return s.entries[index][1] + m.windowMs - s.atMs end
     end
-    return wait
+    return 0
   end,
   reset = function(s, m)
     local newest = s.entries[#s.entries]
@@ -77,9 +164,9 @@ algorithms["sliding-log"] = {
     for index = #s.entries, 1, -1 do
       local entry = s.entries[index]
       if entry[1] == stamp then
-        local returned = min(amount, entry[2])
-        s.used, entry[2] = s.used - returned, entry[2] - returned
+        entry[2] = max(0, entry[2] - amount)
         if entry[2] == 0 then table.remove(s.entries, index) end
+        s.used = total_cost(s.entries)
         return
       end
     end
@@ -257,4 +344,4 @@ export const ALGORITHMS = /* lua */ `
 local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
 local function capacity(m) return m.burst or m.limit end
 local algorithms = {}
-${[SLIDING_WINDOW, SLIDING_LOG, FIXED_WINDOW, WARMUP, LOW_MARKS, TOKEN_BUCKET, WINDOW_LEASES, BUCKET_LEASES].join("\n")}`;
+${[SLIDING_LOG, WINDOW_TIMES, SLIDING_WINDOW, FIXED_WINDOW, WARMUP, LOW_MARKS, TOKEN_BUCKET, WINDOW_LEASES, BUCKET_LEASES].join("\n")}`;

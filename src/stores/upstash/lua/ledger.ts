@@ -1,4 +1,9 @@
-import { LEASE_HORIZON_MS, LEASES_PER_CAPACITY, SMALLEST_LEASE } from "../../../algorithms/algorithm.ts";
+import {
+  LEASE_HORIZON_MS,
+  LEASES_PER_CAPACITY,
+  LONGEST_WAIT_MS,
+  SMALLEST_LEASE,
+} from "../../../algorithms/algorithm.ts";
 import { LEASE_SHARE, TICKET_LIFE_MS } from "../../store.ts";
 
 /** Mirrors counter.ts. */
@@ -10,7 +15,7 @@ local function open(subject, meter)
   return { key = key, meter = meter, algorithm = algorithm, state = state }
 end
 
-local function from_now(c, wait) return wait > 0 and wait + c.state.atMs - now or 0 end
+local function from_now(c, wait) return wait > 0 and min(wait + c.state.atMs - now, ${LONGEST_WAIT_MS}) or 0 end
 
 local function wait_for(c, cost)
   cost = cost + (c.meter.keep or 0)
@@ -26,7 +31,8 @@ end
 
 local function save(c)
   local reading = read(c)
-  set(c.key, c.state, now + reading[2] + (c.meter.warmupMs or 0))
+  local retention = c.algorithm.retention and c.algorithm.retention(c.state, c.meter)
+  set(c.key, c.state, now + (retention and from_now(c, retention) or reading[2]) + (c.meter.warmupMs or 0))
   return reading
 end
 
@@ -84,8 +90,28 @@ local function each(lines, action)
   return results
 end
 
+-- During a deploy an older script may rewrite a receipt. It fails on a string value and does not escape
+-- a field's name, so terms are kept as the name of a field, percent-encoded.
+local function terms_name(meter)
+  return (string.gsub(meter.terms, "[^0-9A-Za-z]", function(char) return string.format("%%%02X", string.byte(char)) end))
+end
+
+local function terms_to_keep(meter) return meter.terms and { [terms_name(meter)] = true } end
+
+local function has_other_terms(receipt, lines)
+  for _, line in ipairs(lines) do
+    local charged = receipt.charges[line.meter.id]
+    if charged and charged[4] and line.meter.terms and not charged[4][terms_name(line.meter)] then return true end
+  end
+  return false
+end
+
 local function charge_all(lines, key, earlier)
   if earlier then
+    for _, line in ipairs(lines) do
+      local charged = earlier.charges[line.meter.id]
+      if charged then charged[4] = terms_to_keep(line.meter) end
+    end
     earlier.claims = earlier.claims + 1
     set(key, earlier, earlier.untilMs)
     return each(lines, read)
@@ -98,7 +124,7 @@ local function charge_all(lines, key, earlier)
   local readings = each(lines, function(line)
     if not admitted or line.wait ~= 0 then return lend(line, read(line, line.wait), false) end
     local reading = charge(line, line.cost)
-    charges[line.meter.id] = { line.cost, reading[4], get(line.key .. " reset") or 0 }
+    charges[line.meter.id] = { line.cost, reading[4], get(line.key .. " reset") or 0, key and terms_to_keep(line.meter) }
     return lend(line, reading, true)
   end)
   if admitted and key then
@@ -109,7 +135,9 @@ local function charge_all(lines, key, earlier)
 end
 
 local function amend(kind, lines, key, receipt)
-  if not receipt then return each(lines, function(line) return read(line, NEVER) end) end
+  if not receipt or has_other_terms(receipt, lines) then
+    return each(lines, function(line) return read(line, NEVER) end)
+  end
   for _, line in ipairs(lines) do
     local charged = receipt.charges[line.meter.id]
     if charged and (get(line.key .. " reset") or charged[3]) ~= charged[3] then charged[2] = 0 end

@@ -17,13 +17,14 @@ local NEVER = {}
 local function encode(value)
   if type(value) == "number" then return string.format(value < 2 ^ 53 and "%d" or "%.17g", value) end
   if type(value) == "boolean" then return tostring(value) end
+  if type(value) == "string" then return cjson.encode(value) end
   if value == NEVER then return "null" end
   local parts = {}
   if value[1] ~= nil or next(value) == nil then
     for index = 1, #value do parts[index] = encode(value[index]) end
     return "[" .. table.concat(parts, ",") .. "]"
   end
-  for name, field in pairs(value) do parts[#parts + 1] = '"' .. name .. '":' .. encode(field) end
+  for name, field in pairs(value) do parts[#parts + 1] = encode(name) .. ":" .. encode(field) end
   return "{" .. table.concat(parts, ",") .. "}"
 end`;
 
@@ -58,7 +59,7 @@ ${LEDGER}
 local results = each(call[3], function(operation) return apply(unpack(operation)) end)
 for key, expiry in pairs(expiries) do
   if expiry > now then
-    redis.call("SET", key, encode(values[key]), "PX", string.format("%d", min(expiry - now, 2 ^ 52) + ${EXPIRY_MARGIN_MS}))
+    redis.call("SET", key, encode(values[key]), "PX", string.format("%d", expiry - now + ${EXPIRY_MARGIN_MS}))
   else
     redis.call("DEL", key)
   end

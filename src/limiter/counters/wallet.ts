@@ -1,10 +1,11 @@
-import { LEASE_HORIZON_MS } from "../algorithms/algorithm.ts";
-import type { Lease, Reading } from "../stores/store.ts";
+import { LEASE_HORIZON_MS } from "../../algorithms/algorithm.ts";
+import { type Lease, type Meter, type Reading, readingOf } from "../../stores/store.ts";
+import { SharedJob } from "../background.ts";
 
 /** A key that has been asked for less often than this lately is cold, and takes no block. */
 const MIN_REQUESTS = 2.5;
 
-/** A rate is never judged from less than this, or one burst would look like a torrent. */
+/** A rate is never judged from less than this, or one burst would look like a very high rate. */
 const SHORTEST_SAMPLE_MS = 100;
 
 /** Quota that the store has charged and this isolate may spend. */
@@ -18,15 +19,21 @@ export interface Block {
 export class Wallet {
   /** Oldest first. A spent block stays until it is handed back. */
   blocks: Block[] = [];
-  /** Set while a block is on its way, with those who wait for it. */
-  fetching: { readonly sinceMs: number; readonly waiters: (() => void)[] } | undefined;
-  #heard: Reading | undefined;
-  #heardCost = 0;
-  #heardAtMs = 0;
+  readonly meter: Meter;
+  /** Runs while a block is on its way. */
+  readonly fetching: SharedJob;
+  #answer: Reading | undefined;
+  #answeredCost = 0;
+  #answeredAtMs = 0;
   #demandAtMs = 0;
   #requests = 0;
   #units = 0;
   #sampledMs = 0;
+
+  constructor(meter: Meter, now: () => number) {
+    this.meter = meter;
+    this.fetching = new SharedJob(now);
+  }
 
   /** Requests, units and the time over which they came are sums that fade, by the same factor. */
   noteDemand(cost: number, nowMs: number): void {
@@ -62,10 +69,10 @@ export class Wallet {
   }
 
   /** A block is timed from when it was asked for, since the store charged it some time after that. */
-  hear(reading: Reading, cost: number, askedAtMs: number, nowMs: number): Block | undefined {
-    this.#heard = reading;
-    this.#heardCost = cost;
-    this.#heardAtMs = nowMs;
+  update(reading: Reading, cost: number, askedAtMs: number, nowMs: number): Block | undefined {
+    this.#answer = reading;
+    this.#answeredCost = cost;
+    this.#answeredAtMs = nowMs;
     const { lease } = reading;
     if (!lease?.amount) return undefined;
     const block = { lease, expiresAtMs: askedAtMs + lease.lifeMs, left: lease.amount };
@@ -75,28 +82,25 @@ export class Wallet {
 
   /** Whether to fetch the next block now, so that no request has to wait for it. Never near the limit. */
   runsLow(nowMs: number): boolean {
-    const lease = this.#heard?.lease;
+    const lease = this.#answer?.lease;
     return !!lease && !lease.scarce && lease.amount > 1 && this.left(nowMs) <= lease.amount / 3;
   }
 
-  /** While the store has told this isolate to stay away: how long until a retry is worth while. */
+  /** While the store has told this isolate not to ask: how long until a retry can pass. */
   pausedForMs(cost: number, nowMs: number): number {
-    const pauseMs = this.#heard?.lease?.pauseMs ?? 0;
-    const elapsedMs = nowMs - this.#heardAtMs;
+    const pauseMs = this.#answer?.lease?.pauseMs ?? 0;
+    const elapsedMs = nowMs - this.#answeredAtMs;
     return elapsedMs < pauseMs
-      ? Math.max(pauseMs, (cost >= this.#heardCost && this.#heard?.waitMs) || 0) - elapsedMs
+      ? Math.max(pauseMs, (cost >= this.#answeredCost && this.#answer?.waitMs) || 0) - elapsedMs
       : 0;
   }
 
   /** The store's last balance and what is in hand here. Other isolates' blocks count as spent. */
   read(waitMs: number, nowMs: number): Reading {
-    const { remaining = 0, resetMs = 0, lease } = this.#heard ?? {};
-    return {
+    const { remaining = 0, resetMs = 0, lease } = this.#answer ?? {};
+    return readingOf(waitMs, {
       remaining: waitMs > 0 ? 0 : remaining - (lease?.amount ?? 0) + this.left(nowMs),
-      resetMs: Math.max(waitMs, resetMs - (nowMs - this.#heardAtMs)),
-      waitMs,
-      stamp: this.#heardAtMs,
-      delayMs: 0,
-    };
+      resetMs: Math.max(waitMs, resetMs - (nowMs - this.#answeredAtMs)),
+    });
   }
 }

@@ -1,0 +1,23 @@
+import type { Config } from "../rules/schema/config.ts";
+import { parseConfig, validate } from "../rules/schema/parse.ts";
+
+import { readDocument } from "./yaml.ts";
+
+/** Reads rules from YAML or JSON text, from the object that such text would give, or from a bare list of rules. */
+export const readRules = (source: string | object, fileName = "rules"): Config =>
+  typeof source === "string"
+    ? validate(readDocument(source, fileName), fileName)
+    : parseConfig(source, fileName);
+
+/**
+ * Reads rules that the control plane holds. Those that an earlier release accepted stay in force as it read
+ * them: without any second document, and with tokens from any issuer and for any audience that they do not name.
+ */
+export function readStoredRules(source: string, fileName: string): Config {
+  const document = readDocument(source, fileName, { firstDocumentOnly: true, lenient: true });
+  const { jwt } = (document.data ?? {}) as { jwt?: object };
+  const data = jwt
+    ? { ...(document.data as object), jwt: { issuer: "*", audience: "*", ...jwt } }
+    : document.data;
+  return validate({ ...document, data }, fileName);
+}
