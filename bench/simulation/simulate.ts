@@ -56,7 +56,8 @@ export async function simulate(simulation: Simulation): Promise<Run> {
       log: new EventLog(() => {}),
       // One that has been replaced is not heard from again.
       stores: () => ({
-        execute: (...call) => (isolates[index] === runtime ? store.execute(...call) : new Promise(() => {})),
+        execute: (shard, operations) =>
+          isolates[index] === runtime ? store.execute(shard, operations, index) : new Promise(() => {}),
       }),
     });
     return runtime;

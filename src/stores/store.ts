@@ -95,6 +95,8 @@ export interface Reading {
   readonly lease?: Lease;
   /** In answer to a report or a sample. */
   readonly state?: unknown;
+  /** How many isolates have lately asked about this subject, where the store knows of more than one. */
+  readonly callers?: number;
 }
 
 export const NEVER_MS = Number.POSITIVE_INFINITY;
