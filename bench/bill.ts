@@ -5,6 +5,8 @@ export interface ObjectUsage {
   readonly rowsWritten: number;
   readonly rowsRead: number;
   readonly alarmsSet: number;
+  /** Each is billed as a call. */
+  readonly alarmsRun?: number;
   readonly awakeMs: number;
 }
 
@@ -22,9 +24,10 @@ const PRICE = {
   command: 2e-6,
 };
 
-export function objectBill({ calls, rowsWritten, rowsRead, alarmsSet, awakeMs }: ObjectUsage): Bill {
+export function objectBill(usage: ObjectUsage): Bill {
+  const { calls, rowsWritten, rowsRead, alarmsSet, alarmsRun = 0, awakeMs } = usage;
   const rows = (rowsWritten + alarmsSet) * PRICE.rowWritten + rowsRead * PRICE.rowRead;
-  return { calls, dollars: calls * PRICE.call + rows + (awakeMs / 1_000) * PRICE.awakeSecond };
+  return { calls, dollars: (calls + alarmsRun) * PRICE.call + rows + (awakeMs / 1_000) * PRICE.awakeSecond };
 }
 
 /** Upstash bills each command, those inside a script too. */

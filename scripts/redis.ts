@@ -9,10 +9,31 @@ import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import { createClient } from "@redis/client";
 
 type Command = readonly unknown[];
 type Reply = { result: unknown } | { error: string };
+
+/** The ways in which Upstash turns a command away without running it, as a status and a body. */
+const REFUSALS = {
+  "rate-limited": [400, { error: "ERR Your database has been temporarily rate-limited" }],
+  "http-429": [429, "Too Many Requests"],
+  connections: [400, { error: "ERR max concurrent connections exceeded" }],
+  quota: [400, { error: "ERR max requests limit exceeded. Limit: 500000, Usage: 500000" }],
+  budget: [400, { error: "ERR This database has been suspended for exceeding the defined budget limit." }],
+} as const;
+
+export type Refusal = keyof typeof REFUSALS;
+
+export interface Throttle {
+  /** Commands past this rate wait their turn, and run even if their caller has left. A script counts as one. */
+  readonly commandsPerSecond: number;
+  /** A command that would wait longer is refused at once. Left out, none is. */
+  readonly maxWaitMs?: number;
+  /** How it is refused. The default is `rate-limited`. */
+  readonly refusal?: Refusal;
+}
 
 export interface LocalRedis {
   readonly url: string;
@@ -21,6 +42,10 @@ export interface LocalRedis {
   send(command: readonly string[]): Promise<unknown>;
   /** Sees each REST request first. Returning true means that it has dealt with the request. */
   intercept?: (response: ServerResponse, run: () => Promise<Reply | Reply[]>) => Promise<boolean>;
+  /** May be set or removed at any time. */
+  throttle?: Throttle;
+  /** While this is set, every command is refused in this way. */
+  refusal?: Refusal;
   stop(): Promise<void>;
 }
 
@@ -33,6 +58,17 @@ local real = redis local redis = setmetatable({ call = function(name, ...)
   local keys = name == "MGET" and { ... } or { (...) }
   for _, key in ipairs(keys) do assert(declared[key], "undeclared key") end
   return real.call(name, ...) end }, { __index = real }) `.replaceAll("\n", " ");
+
+/** Upstash's Lua has a small stack, so these fail far sooner than stock Redis's would. */
+const SMALL_STACK = `local function bounded(list, first, last)
+  assert((last or #list) - (first or 1) < 300, "registry overflow") return first or 1, last or #list end
+local real_unpack, real_table = unpack, table
+local function unpack(list, first, last) return real_unpack(list, bounded(list, first, last)) end
+local table = setmetatable({ concat = function(list, separator, first, last)
+  return real_table.concat(list, separator or "", bounded(list, first, last)) end }, { __index = real_table }) `.replaceAll(
+  "\n",
+  " ",
+);
 
 const sha1 = (text: string): string => createHash("sha1").update(text).digest("hex");
 
@@ -70,13 +106,17 @@ async function startServer(): Promise<Pick<LocalRedis, "send" | "stop">> {
   };
 }
 
-/** `enforceKeyLocking` slows each script a little, so the benchmark leaves it off. */
+/**
+ * `enforceKeyLocking` holds scripts to their declared keys and to a small stack. It slows each a little, so
+ * the benchmark leaves it off.
+ */
 export async function startRedis({ enforceKeyLocking = true } = {}): Promise<LocalRedis> {
   const redis = await startServer();
   const digests = new Map<string, string>();
 
   function forStockRedis(script: string): string {
-    const runnable = script.replace(KEY_LOCKING, `#!lua\n${enforceKeyLocking ? DECLARED_KEYS_ONLY : ""}`);
+    const guards = enforceKeyLocking ? DECLARED_KEYS_ONLY + SMALL_STACK : "";
+    const runnable = script.replace(KEY_LOCKING, `#!lua\n${guards}`);
     digests.set(sha1(script), sha1(runnable));
     return runnable;
   }
@@ -93,10 +133,29 @@ export async function startRedis({ enforceKeyLocking = true } = {}): Promise<Loc
     }
   }
 
+  let nextTurnAtMs = 0;
+
+  /** Resolves when the commands may run, or with the reason why they may not. */
+  async function awaitTurn(commands: number): Promise<Refusal | undefined> {
+    if (local.refusal || !local.throttle) return local.refusal;
+    const {
+      commandsPerSecond,
+      maxWaitMs = Number.POSITIVE_INFINITY,
+      refusal = "rate-limited",
+    } = local.throttle;
+    const nowMs = performance.now();
+    const waitMs = Math.max(0, nextTurnAtMs - nowMs);
+    if (waitMs > maxWaitMs) return refusal;
+    nextTurnAtMs = nowMs + waitMs + (commands * 1000) / commandsPerSecond;
+    if (waitMs > 0) await sleep(waitMs, undefined, { ref: false });
+    return undefined;
+  }
+
   async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const answer = (status: number, body: unknown): void => {
       response.statusCode = status;
-      response.setHeader("content-type", "application/json").end(JSON.stringify(body));
+      if (typeof body === "string") response.end(body);
+      else response.setHeader("content-type", "application/json").end(JSON.stringify(body));
     };
     if (request.headers.authorization !== `Bearer ${local.token}`)
       return answer(401, { error: "Unauthorized" });
@@ -108,6 +167,8 @@ export async function startRedis({ enforceKeyLocking = true } = {}): Promise<Loc
         ? Promise.all(body.map((command) => runCommand(command, base64)))
         : runCommand(body, base64);
     if (await local.intercept?.(response, run)) return;
+    const refusal = await awaitTurn(request.url === "/pipeline" ? body.length : 1);
+    if (refusal) return answer(REFUSALS[refusal][0], REFUSALS[refusal][1]);
     const reply = await run();
     answer("error" in reply ? 400 : 200, reply);
   }

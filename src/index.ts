@@ -29,7 +29,7 @@ export type { Bindings, Options, ParsedRules };
  * app.use(rateLimit({ rules: parseRules(text) }));
  */
 export const parseRules = (source: string | RulesFile, fileName?: string): ParsedRules =>
-  new ParsedRules(readRules(source, fileName), Tokens);
+  new ParsedRules(source, readRules(source, fileName), Tokens);
 
 export interface GatewayOptions extends Options {
   /** From "edgelimit/admin". It does nothing until the `ADMIN_TOKEN` secret is set. */
@@ -38,7 +38,7 @@ export interface GatewayOptions extends Options {
 
 /** Rules for a gateway or a bare limiter, which has no context to call a function with. */
 function configIn(source: string | object, fileName?: string): Config {
-  const config = readRules(source, fileName);
+  const config = source instanceof ParsedRules ? source.config : readRules(source, fileName);
   const rule = config.rules.filter(isCounting).find(hasFunction);
   if (rule)
     throw new TypeError(`Rule ${JSON.stringify(rule.name)} has a function, which only rateLimit() can call.`);
@@ -63,7 +63,8 @@ export function createGateway(options: GatewayOptions): Gateway {
     ...options,
     Tokens,
     configFor: ({ RULES }) => (RULES ? configIn(RULES, "RULES") : configIn(rules)),
-    linkFor: (self, env) => options.admin?.link(self, env, env.RULES || rules),
+    linkFor: (self, env) =>
+      options.admin?.link(self, env, env.RULES || (rules instanceof ParsedRules ? rules.source : rules)),
   });
   const RateLimiter = serviceOn(WorkerEntrypoint as unknown as Host, deployment);
   return {

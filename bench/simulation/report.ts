@@ -1,50 +1,70 @@
-// npm run simulate -- [--seed 1]: one site-wide rule under 5,000 requests a second, in virtual time.
+// npm run simulate -- [NAME]... [--row TEXT] [--model throw|queue] [--seed 1]
+// Runs the scenarios in virtual time. Exits with 1 if a target is missed, and with 2 for a wrong argument.
 
 import { parseArgs } from "node:util";
-import { simulate } from "./simulate.ts";
+import { OVERLOAD_MODELS } from "../conditions.ts";
+import { SCENARIOS } from "./scenarios.ts";
 
-const seed = Number(parseArgs({ options: { seed: { type: "string", default: "1" } } }).values.seed);
+function refuse(message: string): never {
+  console.error(message);
+  process.exit(2);
+}
 
-const SPREADS = [
-  { isolates: 32, uneven: true, requestsPerSecond: 5_000 },
-  // A thousand isolates that all began at one instant would overload any object.
-  { isolates: 1_000, requestsPerSecond: (second: number) => Math.min(5_000, second * 250) },
-];
-const LIMITS = [
-  { limit: 1_000, seconds: 1 },
-  { limit: 4_000, seconds: 1 },
-  { limit: 10_000, seconds: 10 },
-  { limit: 1_000_000, seconds: 10 },
-];
-const [MEASURED_FROM_S, SECONDS] = [30, 60];
-
-const rows = [];
-for (const spread of SPREADS) {
-  for (const algorithm of ["sliding-window", "fixed-window", "token-bucket"]) {
-    for (const { limit, seconds } of LIMITS) {
-      const rules = [{ name: "site", key: "global", algorithm, limit, window: `${seconds}s` }];
-      const run = await simulate({
-        ...spread,
-        rules,
-        seed,
-        seconds: SECONDS,
-        roundTripMs: 20,
-        callsPerSecond: 500,
-      });
-      const steady = run.requests.filter(
-        ({ atMs }) => atMs >= MEASURED_FROM_S * 1_000 && atMs < SECONDS * 1_000,
-      );
-      const allowed = Math.min(steady.length, (limit / seconds) * (SECONDS - MEASURED_FROM_S));
-      const percent = (count: number, of: number): number => Number(((100 * count) / of).toFixed(1));
-      rows.push({
-        isolates: spread.isolates,
-        rule: `${algorithm} ${limit}/${seconds}s`,
-        "used %": percent(steady.filter(({ admitted }) => admitted).length, allowed),
-        "waited %": percent(steady.filter(({ waitedMs }) => waitedMs > 0).length, steady.length),
-        "degraded %": percent(steady.filter(({ degraded }) => degraded).length, steady.length),
-        "calls/s": Math.round(run.storeCalls / SECONDS),
-      });
-    }
+function readArguments() {
+  const text = { type: "string" } as const;
+  try {
+    return parseArgs({ allowPositionals: true, options: { row: text, model: text, seed: text } });
+  } catch (error) {
+    return refuse((error as Error).message);
   }
 }
-console.table(rows);
+
+/** Turns `{ before: { holdingStorage: 4 } }` into a column named "before holding storage". */
+function columnsOf(figures: object, prefix = ""): [string, number][] {
+  return Object.entries(figures).flatMap(([name, value]) => {
+    const words = name.replace(/[A-Z]|\d+/g, " $&").toLowerCase();
+    const heading = prefix + words.replace("percent", "%").replace("seconds", "s");
+    return typeof value === "number"
+      ? [[heading, Number(value.toFixed(2))]]
+      : columnsOf(value, `${heading} `);
+  });
+}
+
+const { values, positionals } = readArguments();
+const names = positionals.length > 0 ? positionals : Object.keys(SCENARIOS);
+const models = OVERLOAD_MODELS.filter((model) => model === (values.model ?? model));
+const seed = Number(values.seed ?? 1);
+if (models.length === 0) refuse(`--model must be ${OVERLOAD_MODELS.join(" or ")}.`);
+if (!Number.isInteger(seed)) refuse("--seed must be a whole number.");
+for (const name of names) {
+  if (!Object.hasOwn(SCENARIOS, name))
+    refuse(`Choose from ${Object.keys(SCENARIOS).join(", ")}, not "${name}".`);
+}
+
+const tables = names
+  .map((name) => ({
+    name,
+    rows: Object.entries(SCENARIOS[name] ?? {}).filter(([label]) => label.includes(values.row ?? "")),
+  }))
+  .filter(({ rows }) => rows.length > 0);
+if (tables.length === 0) refuse(`No row's label contains "${values.row}".`);
+
+for (const { name, rows } of tables) {
+  const startedAtMs = performance.now();
+  const table: Record<string, object> = {};
+  const misses: string[] = [];
+  for (const [label, run] of rows) {
+    for (const overload of models) {
+      const { figures, missed } = await run({ overload, seed }).catch((error: Error) => ({
+        figures: {},
+        missed: [`it runs to its end (${error.stack})`],
+      }));
+      table[`${label}, ${overload}`] = Object.fromEntries(columnsOf(figures));
+      if (missed.length > 0) misses.push(`Missed by ${label}, ${overload}: ${missed.join("; ")}.`);
+    }
+  }
+  console.log(`\n${name}, in ${Math.round((performance.now() - startedAtMs) / 1_000)} s`);
+  console.table(table);
+  console.log(misses.join("\n") || "Every target is met.");
+  if (misses.length > 0) process.exitCode = 1;
+}

@@ -35,7 +35,7 @@ function meter(storage: DurableObjectStorage): void {
 /** Puts one real Durable Object under production's conditions, and meters it. */
 export class Weather {
   readonly #ctx: DurableObjectState;
-  readonly #ceiling = new Ceiling();
+  readonly #ceiling = new Ceiling(() => performance.now());
   #callsInProgress = 0;
   #wokeAtMs = 0;
 
@@ -45,11 +45,16 @@ export class Weather {
   }
 
   async around<T>(conditions: Conditions, call: () => T | Promise<T>): Promise<T> {
-    const { roundTripMs = 0, callsPerSecond, lostReplies = 0, evictions = 0 } = conditions;
+    const { roundTripMs = 0, lostReplies = 0, evictions = 0 } = conditions;
     usage.calls++;
     if (roundTripMs) await sleep(roundTripMs);
-    this.#ceiling.admit(Date.now(), callsPerSecond);
-    const reply = await this.#awake(call);
+    await this.#ceiling.admit(conditions);
+    const reply = await this.#awake(() => {
+      const rowsBefore = usage.rowsWritten;
+      const result = call();
+      if (usage.rowsWritten > rowsBefore) this.#ceiling.chargeWrite(conditions);
+      return result;
+    });
     if (random() < evictions) this.#ctx.abort("Evicted");
     if (random() < lostReplies) throw Object.assign(new Error("Connection lost"), { retryable: true });
     return reply;

@@ -1,6 +1,6 @@
 import type { Context } from "../limiter/background.ts";
-import { StoreFailure } from "../limiter/breaker.ts";
 import { type Check, isDegraded, refuses, type Verdict } from "../limiter/check.ts";
+import { StoreFailure } from "../limiter/health.ts";
 import type { Limiter } from "../limiter/limiter.ts";
 import type { MaybePromise } from "../limiter/maybe-promise.ts";
 import { type Result, resultOf } from "../limiter/result.ts";
@@ -8,14 +8,21 @@ import { banned } from "../limiter/store-client.ts";
 import { type Ban, banLog, refusalLog } from "../stores/ban.ts";
 import type { Meter } from "../stores/store.ts";
 
-/** A refusal that comes of a failing store does not count towards a ban. */
+/** A failing store is no fault of the client's, and under a limit of 0 a ban would add nothing. */
 const countsTowardsBan = (verdict: Verdict): boolean =>
-  verdict.check.rule.ban !== undefined && refuses(verdict) && !isDegraded(verdict);
+  verdict.check.rule.ban !== undefined &&
+  refuses(verdict) &&
+  !isDegraded(verdict) &&
+  verdict.check.meter.limit > 0;
 
 /** Counts a refusal against each rule that bans. Answers with the same result, or with the ban that it earned. */
 export function countRefusal(limiter: Limiter, result: Result, context: Context): MaybePromise<Result> {
   const { verdicts } = result;
-  if (!verdicts.some(countsTowardsBan) || verdicts.some(({ reason }) => reason === "banned")) return result;
+  if (
+    !verdicts.some(countsTowardsBan) ||
+    verdicts.some(({ reason, isBanned }) => isBanned || reason === "banned")
+  )
+    return result;
   const counting = verdicts.map((verdict) =>
     countsTowardsBan(verdict) ? count(limiter, verdict, context) : verdict,
   );

@@ -1,7 +1,7 @@
 import type { Pool } from "../algorithms/adaptive.ts";
 import { type Ending, Gauge } from "../algorithms/gauge.ts";
 import { type Context, SharedJob } from "../limiter/background.ts";
-import { StoreFailure } from "../limiter/breaker.ts";
+import { StoreFailure } from "../limiter/health.ts";
 import type { StoreClient } from "../limiter/store-client.ts";
 import type { Visit } from "../rules/request/visit.ts";
 import type { AdaptiveRule } from "../rules/rule-set.ts";
@@ -56,7 +56,7 @@ export class Shedding {
       id,
       sample: gauge.takeSample(client.now()),
     } as const;
-    const answer = await client.execute(rule, operation, context, true);
+    const answer = await client.execute(rule, operation, context, { inBackground: true });
     if (answer instanceof StoreFailure) client.logFailure(answer, rule.name, context);
     else gauge.update(answer[0]?.state as Pool, client.now());
   }

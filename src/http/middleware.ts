@@ -37,7 +37,7 @@ export function middlewareFor(deployment: Deployment): MiddlewareHandler<RateLim
     const decision = decisionOf(result, rules.config);
     c.set("rateLimit", tighter(c.get("rateLimit"), decision));
     if (!decision.success)
-      return withAppCors(c, c.req.raw, refusalResponse(c.req.raw, result, decision.headers));
+      return withAppCors(c, c.req.raw, refusalResponse(c.req.raw, result, { ...decision.headers }));
     if (rules.addressSettings.proxies) c.set("clientAddress", visit.address?.toString());
 
     const admission = needsFollowing(result) ? new Admission(runtime, result, visit, context) : undefined;

@@ -55,7 +55,7 @@ function readObjects(source: string | object): Config {
   const config = typeof source === "string" ? undefined : parseConfig(source);
   if (config && !config.jwt) return config;
   throw new TypeError(
-    'For rules as text, or with a jwt section, write rules: parseRules(file). Import parseRules from "edgelimit".',
+    'Write rules: parseRules(text) for rules as text, or rules: parseRules({ jwt, rules }) to verify tokens. Import parseRules from "edgelimit".',
   );
 }
 

@@ -52,6 +52,8 @@ export interface Verdict {
    */
   readonly source: "store" | "memory" | "lease" | "mirror" | "local-count" | "policy";
   readonly reason?: Reason;
+  /** Its rule has banned the key. That is the `reason` only if the ban outlasts the wait for the limit. */
+  readonly isBanned?: boolean;
   /** Undoes an admission from a lease or a mirror. */
   readonly giveBack?: () => void;
 }

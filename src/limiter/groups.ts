@@ -1,5 +1,5 @@
-import { shardOf } from "../stores/placement.ts";
-import type { Check, Group, Location } from "./check.ts";
+import { DEFAULT_LEGACY_SHARDS, homeOf } from "../stores/placement.ts";
+import type { Check, Group } from "./check.ts";
 
 const ratePerMs = ({ meter }: Check): number => meter.limit / meter.windowMs;
 
@@ -9,12 +9,13 @@ const narrowestFirst = (a: Check, b: Check): number =>
 
 const narrowestIn = (group: Group): Check => group.reduce((a, b) => (narrowestFirst(a, b) > 0 ? b : a));
 
-export const shardFor = ({ store, placement }: Location, subject: string): string =>
-  placement ? shardOf(subject, placement) : store;
+/** Until their keys have left the legacy shards, rules with different `shards` are at different objects. */
+const placeOf = ({ rule: { store, placement }, subject }: Check): string =>
+  placement ? `${homeOf(subject, placement)} ${placement.shards ?? DEFAULT_LEGACY_SHARDS}` : store;
 
-/** Groups checks by subject and shard, the widest last, so that a blocked client never touches a common limit. */
+/** Groups checks by subject and place, the widest last, so that a blocked client never touches a common limit. */
 export function groupChecks(checks: readonly Check[]): Group[] {
   if (checks.length === 1) return [checks];
-  const groups = Map.groupBy(checks, ({ rule, subject }) => `${subject} ${shardFor(rule, subject)}`);
+  const groups = Map.groupBy(checks, (check) => `${check.subject} ${placeOf(check)}`);
   return [...groups.values()].sort((a, b) => narrowestFirst(narrowestIn(a), narrowestIn(b)));
 }

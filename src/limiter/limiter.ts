@@ -115,7 +115,7 @@ export class Limiter {
     // Only the store knows whether an idempotent call has already been paid for.
     const known: Verdict[] = [];
     for (const group of ticket?.idempotent ? [] : groups)
-      known.push(...this.counters.preview(group, context));
+      for (const verdict of this.counters.preview(group, context)) known.push(verdict);
     if (known.length > 0) return resultOf(known);
 
     const hold = holdFor(checks, ticket);
@@ -138,6 +138,7 @@ export class Limiter {
   }
 
   #withoutCounter(checks: readonly Check[]): Verdict[] {
+    if (!checks.some(needsNoCounter)) return [];
     return checks.filter(needsNoCounter).map((check): Verdict => {
       if (check.bannedUntilMs === undefined) return { check, reading: readingOf(NEVER_MS), source: "memory" };
       const waitMs = Math.max(1, check.bannedUntilMs - this.client.now());

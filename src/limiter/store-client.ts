@@ -11,12 +11,12 @@ import {
   type Ticket,
 } from "../stores/store.ts";
 import type { Context } from "./background.ts";
-import { StoreFailure } from "./breaker.ts";
 import type { Check, Group, Location, Verdict } from "./check.ts";
+import { canDoWithoutStore } from "./counters/fallback.ts";
 import type { EventLog } from "./event-log.ts";
-import { shardFor } from "./groups.ts";
+import { StoreFailure } from "./health.ts";
 import { andThen, type MaybePromise } from "./maybe-promise.ts";
-import { type Answer, Transport } from "./transport.ts";
+import { type Answer, type Delivery, Transport } from "./transport.ts";
 
 export interface StoreOptions {
   /** Opens a store by name, and throws if it is not set up. A memory store takes the place of them all. */
@@ -34,6 +34,7 @@ export interface SendOptions {
   readonly ticket?: Ticket;
   /** No request waits for it, so it can wait for a batch. */
   readonly inBackground?: boolean;
+  readonly onLate?: (verdicts: Verdict[]) => void;
 }
 
 /** Puts operations to their stores. A failure is an answer like any other. */
@@ -53,7 +54,7 @@ export class StoreClient {
     location: Location,
     operation: Operation,
     context: Context,
-    inBackground = false,
+    delivery: Delivery = {},
   ): MaybePromise<Answer> {
     const { stores, onCall } = this.#options;
     if (stores instanceof MemoryStore) return stores.apply(operation);
@@ -65,7 +66,7 @@ export class StoreClient {
       );
       this.#transports.set(store, transport);
     }
-    return transport.send(shardFor(location, operation.subject), operation, context, !inBackground);
+    return transport.send(operation, location.placement, context, delivery);
   }
 
   /** Sends one operation on a group's counters, and answers with a verdict for each check. */
@@ -73,22 +74,30 @@ export class StoreClient {
     kind: CounterOperation["kind"],
     group: Group,
     context: Context,
-    { ticket, inBackground }: SendOptions = {},
+    { ticket, inBackground, onLate }: SendOptions = {},
   ): MaybePromise<Verdict[] | StoreFailure> {
     const { rule, subject } = group[0] as Check;
     const readsBans = group.some(hasBan) && READS_BANS.includes(kind);
+    const givesUpEarly = kind === "charge" && group.every(canDoWithoutStore);
     const items = readsBans
       ? [...group, ...group.flatMap(({ rule: { ban } }) => (ban ? { meter: banLog(ban, 0), cost: 0 } : []))]
       : group;
-    return andThen(this.execute(rule, { kind, subject, items, ticket }, context, inBackground), (answer) => {
-      if (answer instanceof StoreFailure) return answer;
+    const verdictsOf = (readings: readonly Reading[]): Verdict[] => {
       let nextBan = group.length;
       return group.map((check, index) => {
-        const verdict: Verdict = { check, reading: answer[index] as Reading, source: "store" };
-        const bannedForMs = readsBans && hasBan(check) ? (answer[nextBan++] as Reading).resetMs : 0;
+        const verdict: Verdict = { check, reading: readings[index] as Reading, source: "store" };
+        const bannedForMs = readsBans && hasBan(check) ? (readings[nextBan++] as Reading).resetMs : 0;
         return bannedForMs > 0 ? banned(verdict, bannedForMs) : verdict;
       });
-    });
+    };
+    const delivery = {
+      inBackground,
+      givesUpEarly,
+      onLate: onLate && ((readings: Reading[]) => onLate(verdictsOf(readings))),
+    };
+    return andThen(this.execute(rule, { kind, subject, items, ticket }, context, delivery), (answer) =>
+      answer instanceof StoreFailure ? answer : verdictsOf(answer),
+    );
   }
 
   logFailure({ message }: StoreFailure, rule: string, context: Context): void {
@@ -98,8 +107,9 @@ export class StoreClient {
 
 const hasBan = ({ rule }: Check): boolean => rule.ban !== undefined;
 
-/** The verdict of a key that is banned. Its wait also covers a limit that stays spent for longer than the ban. */
-export function banned({ check, reading, source }: Verdict, forMs: number): Verdict {
-  const waitMs = Math.max(forMs, reading.outcome === "wait" ? reading.waitMs : 0);
-  return { check, reading: readingOf(waitMs, { state: reading.state }), source, reason: "banned" };
+/** The verdict on a key that turns out to be banned for so long. */
+export function banned(verdict: Verdict, forMs: number): Verdict {
+  const { waitMs, state } = verdict.reading;
+  if (waitMs > forMs) return { ...verdict, isBanned: true };
+  return { ...verdict, isBanned: true, reason: "banned", reading: readingOf(forMs, { state }) };
 }

@@ -1,41 +1,75 @@
 import QuickLRU from "quick-lru";
+import type { Placement } from "../stores/placement.ts";
 import type { Operation, Reading, Store } from "../stores/store.ts";
 import { awaitShared, type Context, SharedJob, sleep } from "./background.ts";
-import { Breaker, StoreFailure } from "./breaker.ts";
+import { Health, StoreFailure } from "./health.ts";
 
 const MAX_BATCH_OPERATIONS = 256;
-const MAX_SHARDS_TRACKED = 1_000;
+const MAX_SHARDS_TRACKED = 2_000;
 
-/** How long a batch waits for more operations. It never waits for another batch's reply. */
+/** How long a batch waits for more operations, unless its shard is overloaded. It never waits for another's reply. */
 const GATHER_MS = 1;
 
-/** A batch still unsent at this age has lost the request that was to send it. */
+/** A batch still unsent this long after its time has lost the request that was to send it. */
 const ABANDONED_AFTER_MS = 100;
+
+/** With less time left than this, an operation is not sent again: it might be charged after its request was refused. */
+const SHORTEST_TRY_MS = 100;
+
+/** This many redirects lead to any object. More mean that a move is under way, and is given time to end. */
+const PROMPT_REDIRECTS = 6;
+const MOVE_PAUSE_MS = 30;
+
+/** A late answer still tells where keys have moved, and that the shard is alive. Work may outlive its request by 30 s. */
+const LATE_ANSWER_MS = 20_000;
 
 export type Answer = Reading[] | StoreFailure;
 
+export interface Delivery {
+  /** No request waits for it, so it can wait for a batch. */
+  readonly inBackground?: boolean;
+  /** Its rules can be decided without the store, so it is not sent again to one that is overloaded. */
+  readonly givesUpEarly?: boolean;
+  /** Takes an answer that comes after the deadline. Without what it tells, a flood would go on asking. */
+  readonly onLate?: (readings: Reading[]) => void;
+}
+
 type OnCall = (elapsedMs: number, failed: boolean) => void;
 
+/** An operation in a batch. It is answered with null if its subject is at another shard. */
+interface Entry {
+  readonly operation: Operation;
+  readonly placement: Placement | undefined;
+  readonly untilMs: number;
+  readonly answer: (answer: Answer | null) => void;
+}
+
 interface Batch {
-  readonly operations: Operation[];
-  readonly waiters: ((answer: Answer) => void)[];
+  readonly entries: Entry[];
+  readonly gatherMs: number;
+  readonly underWay: SharedJob;
+  /** Lets the request that sent it end. */
+  readonly finish: () => void;
+  sentAtMs?: number;
+  /** Set once a request has given up on it. */
+  timeout?: StoreFailure;
 }
 
 interface Shard {
   readonly name: string;
-  readonly breaker: Breaker;
+  readonly health: Health;
   readonly gathering: SharedJob;
-  batch: Batch | undefined;
+  batch?: Batch;
 }
 
-/** Carries operations to a distant store: in batches, within a deadline, behind a breaker for each shard. */
+/** Carries operations to a distant store: in batches, to wherever their subjects have moved, within a deadline. */
 export class Transport {
   readonly #store: Store;
   readonly #deadlineMs: number;
   readonly #now: () => number;
   readonly #onCall: OnCall;
   readonly #shards = new QuickLRU<string, Shard>({ maxSize: MAX_SHARDS_TRACKED });
-  readonly #batchesUnderWay = new Set<SharedJob>();
+  readonly #batches = new Set<Batch>();
 
   constructor(store: Store, deadlineMs: number, now: () => number, onCall: OnCall) {
     this.#store = store;
@@ -44,85 +78,140 @@ export class Transport {
     this.#onCall = onCall;
   }
 
-  /** Sends the operation at most once. Never rejects: a failure is an answer. */
-  send(name: string, operation: Operation, context: Context, isUrgent: boolean): Promise<Answer> {
-    const shard = this.#shardNamed(name);
-    const failure = shard.breaker.block(this.#now());
-    if (failure) return Promise.resolve(failure);
-    const enqueue = (waiter: (answer: Answer) => void): void => {
-      const open = shard.batch;
-      if (open && open.operations.length < MAX_BATCH_OPERATIONS && shard.gathering.isRunning) {
-        open.operations.push(operation);
-        open.waiters.push(waiter);
-        return;
-      }
-      const gathers = !isUrgent || this.#isBusy();
-      // The batch serves other requests too, so it must outlive this one's client.
-      context.waitUntil(
-        this.#deliver(shard, { operations: [operation], waiters: [waiter] }, context, gathers),
-      );
-    };
-    return awaitShared(enqueue, this.#deadlineMs + ABANDONED_AFTER_MS, () => this.#timedOut());
+  /** The operation runs at most once. Never rejects: a failure is an answer. */
+  async send(
+    operation: Operation,
+    placement: Placement | undefined,
+    context: Context,
+    delivery: Delivery,
+  ): Promise<Answer> {
+    let untilMs = this.#now() + this.#deadlineMs;
+    for (let tries = 1; ; tries++) {
+      const startedAtMs = this.#now();
+      const shard = this.#shardNamed(this.#locate(operation, placement));
+      const blocked = shard.health.block(startedAtMs);
+      if (blocked) return blocked;
+      let batch!: Batch;
+      let isLate = false;
+      const enqueue = (answer: Entry["answer"]): void => {
+        const answerOrNote: Entry["answer"] = (given) =>
+          isLate && Array.isArray(given) ? delivery.onLate?.(given) : answer(given);
+        batch = this.#enqueue(
+          shard,
+          { operation, placement, untilMs, answer: answerOrNote },
+          context,
+          delivery,
+        );
+      };
+      const answer = await awaitShared(enqueue, untilMs - startedAtMs, () => {
+        isLate = true;
+        return this.#timedOut(shard, batch, context);
+      });
+      if (Array.isArray(answer) || (answer && (answer.kind !== "refused" || delivery.givesUpEarly)))
+        return answer;
+      const pauseMs = tries > PROMPT_REDIRECTS ? MOVE_PAUSE_MS : 0;
+      if (pauseMs > 0) await sleep(pauseMs);
+      // Time that was surely spent counts even under a test's clock, which may stand still.
+      if (this.#now() === startedAtMs) untilMs -= pauseMs + batch.gatherMs;
+      if (untilMs - this.#now() < SHORTEST_TRY_MS)
+        return answer ?? new StoreFailure("refused", "The key is being moved to another object.");
+    }
   }
 
-  async #deliver(shard: Shard, batch: Batch, context: Context, gathers: boolean): Promise<void> {
-    const job = new SharedJob(this.#now);
-    job.begin(this.#deadlineMs);
-    this.#batchesUnderWay.add(job);
-    if (gathers) {
-      const gathered = shard.gathering.begin(ABANDONED_AFTER_MS);
+  #enqueue(shard: Shard, entry: Entry, context: Context, { inBackground }: Delivery): Batch {
+    const open = shard.batch;
+    if (
+      open &&
+      open.sentAtMs === undefined &&
+      open.entries.length < MAX_BATCH_OPERATIONS &&
+      shard.gathering.isRunning
+    ) {
+      open.entries.push(entry);
+      return open;
+    }
+    const nowMs = this.#now();
+    // Jitter keeps isolates out of step, and half of the time that is left is kept for the call.
+    const reliefMs = Math.min(
+      shard.health.gatherMs(nowMs) * (0.5 + Math.random() / 2),
+      (entry.untilMs - nowMs) / 2,
+    );
+    const gatherMs = Math.max(reliefMs, inBackground || this.#isBusy() ? GATHER_MS : 0);
+    const { promise: finished, resolve: finish } = Promise.withResolvers<void>();
+    const batch: Batch = { entries: [entry], gatherMs, underWay: new SharedJob(this.#now), finish };
+    this.#batches.add(batch);
+    // The batch serves other requests too, so it must outlive this one's client.
+    batch.underWay.run(context, this.#deadlineMs, () => {
+      void this.#deliver(shard, batch).then(finish);
+      return finished;
+    });
+    return batch;
+  }
+
+  async #deliver(shard: Shard, batch: Batch): Promise<void> {
+    const { gatherMs } = batch;
+    if (gatherMs > 0) {
       shard.batch = batch;
-      await sleep(GATHER_MS);
+      const gathered = shard.gathering.begin(gatherMs + ABANDONED_AFTER_MS);
+      await sleep(gatherMs);
       gathered();
     }
+    const { name, health } = shard;
     const sentAtMs = this.#now();
-    const results = await this.#call(shard, batch.operations, context);
-    this.#onCall(this.#now() - sentAtMs, results instanceof StoreFailure);
-    this.#batchesUnderWay.delete(job);
-    batch.waiters.forEach((waiter, index) => {
-      waiter(results instanceof StoreFailure ? results : (results[index] as Reading[]));
+    batch.sentAtMs = sentAtMs;
+    const entries = gatherMs > GATHER_MS ? this.#stillFor(name, batch.entries) : batch.entries;
+    let answers: readonly (Answer | null)[] = [];
+    try {
+      if (entries.length === 0) return;
+      health.sent(sentAtMs);
+      answers = await this.#store.execute(
+        name,
+        entries.map(({ operation }) => operation),
+        health.isOverloaded(sentAtMs),
+      );
+      health.answered(sentAtMs, this.#now(), batch.timeout !== undefined);
+    } catch (error) {
+      answers = Array(entries.length).fill(health.threw(error, this.#now()));
+    } finally {
+      this.#batches.delete(batch);
+    }
+    if (!batch.timeout) this.#onCall(this.#now() - sentAtMs, answers[0] instanceof StoreFailure);
+    for (const [index, entry] of entries.entries()) entry.answer(answers[index] ?? null);
+  }
+
+  /** During a long wait, a subject may have been found to have moved, or a request may have run out of time. */
+  #stillFor(name: string, entries: readonly Entry[]): Entry[] {
+    return entries.filter(({ operation, placement, untilMs, answer }) => {
+      const stays = this.#now() < untilMs && this.#locate(operation, placement) === name;
+      if (!stays) answer(null);
+      return stays;
     });
   }
 
-  async #call(
-    shard: Shard,
-    operations: readonly Operation[],
-    context: Context,
-  ): Promise<Reading[][] | StoreFailure> {
-    const call = this.#store.execute(shard.name, operations);
-    const deadline = Promise.withResolvers<never>();
-    const timer = setTimeout(() => {
-      deadline.reject(this.#timedOut());
-      // An object queues calls before it says that it is overloaded, so that news tends to come late.
-      context.waitUntil(call.catch((error) => shard.breaker.failed(StoreFailure.from(error), this.#now())));
-    }, this.#deadlineMs);
-    try {
-      const results = await Promise.race([call, deadline.promise]);
-      shard.breaker.succeeded();
-      return results;
-    } catch (error) {
-      return shard.breaker.failed(StoreFailure.from(error), this.#now());
-    } finally {
-      clearTimeout(timer);
-    }
+  #timedOut({ health }: Shard, batch: Batch, context: Context): StoreFailure {
+    if (batch.timeout) return batch.timeout;
+    this.#onCall(this.#deadlineMs, true);
+    context.waitUntil(sleep(LATE_ANSWER_MS).then(batch.finish));
+    batch.timeout = health.timedOut(`The store gave no answer within ${this.#deadlineMs} ms.`, this.#now());
+    return batch.timeout;
   }
 
+  /** A batch whose request was killed never ends, and is dropped here once its time is up. */
   #isBusy(): boolean {
-    for (const job of this.#batchesUnderWay) {
-      if (job.isRunning) return true;
-      this.#batchesUnderWay.delete(job);
+    for (const batch of this.#batches) {
+      if (batch.underWay.isRunning) return true;
+      this.#batches.delete(batch);
     }
     return false;
   }
 
-  #timedOut(): StoreFailure {
-    return new StoreFailure(`The store gave no answer within ${this.#deadlineMs} ms.`);
+  #locate({ subject }: Operation, placement: Placement | undefined): string {
+    return (placement && this.#store.locate?.(subject, placement)) ?? "";
   }
 
   #shardNamed(name: string): Shard {
     let shard = this.#shards.get(name);
     if (!shard) {
-      shard = { name, breaker: new Breaker(), gathering: new SharedJob(this.#now), batch: undefined };
+      shard = { name, health: new Health(), gathering: new SharedJob(this.#now) };
       this.#shards.set(name, shard);
     }
     return shard;

@@ -54,6 +54,16 @@ export const paramValues = (
     patterns.flatMap(({ expression, params }) => expression.exec(path)?.[params.indexOf(name) + 1] ?? []),
   );
 
-/** One expression for several patterns. */
-export const anyOf = (patterns: readonly PathPattern[]): RegExp =>
-  new RegExp(patterns.map(({ expression }) => expression.source).join("|"), "s");
+/** How the expression of a pattern like `*.css` begins. */
+const ANY_START = String.raw`^\/.*`;
+
+/** One expression for several patterns. Those like `*.css` share one pass over the path, since lists of them are long. */
+export function anyOf(patterns: readonly PathPattern[]): RegExp {
+  const sources = patterns.map(({ expression }) => expression.source);
+  const endings = sources
+    .filter((source) => source.startsWith(ANY_START))
+    .map((source) => source.slice(ANY_START.length));
+  const choices = sources.filter((source) => !source.startsWith(ANY_START));
+  if (endings.length > 0) choices.push(`${ANY_START}(?:${endings.join("|")})`);
+  return new RegExp(choices.join("|"), "s");
+}

@@ -66,13 +66,6 @@ export function readLimit(spec: RuleSpec, given: unknown): number | "unlimited" 
 
 export const windowMsOf = ({ window }: RuleSpec): number => (window === "month" ? NOMINAL_MONTH_MS : window);
 
-/** Whether a new shard count would hand some of this rule's keys a fresh daily or monthly quota, or lift a long ban. */
-export const followsShardSetting = (spec: RuleSpec): boolean =>
-  spec.store === "durable-object" &&
-  spec.placement !== "dedicated" &&
-  spec.shards === undefined &&
-  Math.max(windowMsOf(spec), spec.ban?.for ?? 0) >= DAY_MS;
-
 export function policyOf(spec: RuleSpec, { limit, burst = limit, billingDay }: Allowance): Policy {
   const { algorithm, window, timeZone } = spec;
   const policy = { algorithm, limit, windowMs: windowMsOf(spec) };

@@ -1,10 +1,10 @@
 import QuickLRU from "quick-lru";
 import type { Location } from "../limiter/check.ts";
-import { DEFAULT_SHARDS } from "../stores/placement.ts";
+import { DEFAULT_LEGACY_SHARDS } from "../stores/placement.ts";
 import type { StoreName } from "../stores/store.ts";
 import { List } from "./lists.ts";
 import { Matcher } from "./match.ts";
-import { followsShardSetting } from "./policy.ts";
+import { windowMsOf } from "./policy.ts";
 import { RangeSet } from "./request/address.ts";
 import type { AddressSettings, Visit } from "./request/visit.ts";
 import { type Exception, Rule } from "./rule.ts";
@@ -13,7 +13,7 @@ import type { Config } from "./schema/config.ts";
 import { type InlinePolicy, parsePolicy } from "./schema/inline.ts";
 import { parseConfig } from "./schema/parse.ts";
 import { type AdaptiveSpec, isCounting, type RuleSpec } from "./schema/rule.ts";
-import { isMapping } from "./schema/values.ts";
+import { DAY_MS, isMapping } from "./schema/values.ts";
 
 const MAX_POLICIES_KEPT = 500;
 
@@ -71,7 +71,7 @@ export class RuleSet {
     this.counting = config.rules.filter(isCounting).map((spec) => new Rule(spec, config));
     this.adaptive = config.rules.flatMap((spec) => (isCounting(spec) ? [] : compileAdaptive(spec, config)));
     this.hasSlots = config.rules.some(({ algorithm }) => algorithm === "concurrency");
-    const [onlyStore = "durable-object", ...others] = this.stores;
+    const [onlyStore = "durable-object", ...others] = new Set(this.counting.map(({ store }) => store));
     this.#defaultStore = others.length === 0 ? onlyStore : "durable-object";
     this.lookups = this.#builtInRule("identify", config.identify?.lookupsPerMinute ?? 1);
     this.#preflight = this.#builtInRule("preflight", config.preflightsPerMinute);
@@ -102,8 +102,9 @@ export class RuleSet {
     let rule = this.#policies.get(text);
     if (!rule) {
       const spec = parsePolicy(JSON.parse(text), this.#defaultStore);
-      // No check of the rules can see this quota, so it stays where it is when the setting is raised.
-      rule = new Rule(followsShardSetting(spec) ? { ...spec, shards: DEFAULT_SHARDS } : spec, this.config);
+      // The first release kept a policy with a long window in its default shards, whatever the setting.
+      const shards = spec.shards ?? (windowMsOf(spec) >= DAY_MS ? DEFAULT_LEGACY_SHARDS : undefined);
+      rule = new Rule({ ...spec, shards }, this.config);
       this.#policies.set(text, rule);
     }
     return rule;
@@ -111,10 +112,11 @@ export class RuleSet {
 
   /** The rules that a request matches, and those that it may match once its identity is known. */
   candidatesFor(visit: Visit): (Rule | AdaptiveRule)[] {
-    const rules = this.#index
-      .candidates(visit)
-      .map((position) => this.#forRequests[position] as Rule | AdaptiveRule)
-      .filter(({ matcher }) => matcher.mayMatch(visit));
+    const rules: (Rule | AdaptiveRule)[] = [];
+    for (const position of this.#index.candidates(visit)) {
+      const rule = this.#forRequests[position] as Rule | AdaptiveRule;
+      if (rule.matcher.mayMatch(visit)) rules.push(rule);
+    }
     if (!visit.isPreflight) return rules;
     // A browser asks before each real request, so its preflights meet only the rules that name OPTIONS.
     return [this.#preflight, ...rules.filter(({ spec }) => spec.match?.method?.includes("OPTIONS"))];

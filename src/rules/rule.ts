@@ -123,10 +123,14 @@ export class Rule implements CountingRule {
     const region = this.placement?.kind === "regional" ? visit.region : undefined;
     return andThen(
       all([this.#keysOf(visit), this.#costOf(visit), this.#limitOf(visit)] as const),
-      ([keys, cost, limit]) =>
-        keys
-          .map((key) => this.checkFor({ key }, cost, { limit, plan, billingDay, priority, region }))
-          .filter((check) => check !== undefined),
+      ([keys, cost, limit]) => {
+        const checks: Check[] = [];
+        for (const key of keys) {
+          const check = this.checkFor({ key }, cost, { limit, plan, billingDay, priority, region });
+          if (check) checks.push(check);
+        }
+        return checks;
+      },
     );
   }
 

@@ -2,7 +2,7 @@ import type { Context } from "../limiter/background.ts";
 import { EventLog } from "../limiter/event-log.ts";
 import { andThen, type MaybePromise } from "../limiter/maybe-promise.ts";
 import type { Exception } from "../rules/rule.ts";
-import type { Config } from "../rules/schema/config.ts";
+import { type Config, mostShardsIn } from "../rules/schema/config.ts";
 import type { CounterShard } from "../stores/durable-object/counter-shard.ts";
 import { DurableObjectStore } from "../stores/durable-object/store.ts";
 import { MemoryStore } from "../stores/memory.ts";
@@ -59,7 +59,7 @@ export class Deployment {
     const env = this.#env;
     const { upstash = missingUpstash, Tokens } = this.#options;
     const open = (name: StoreName): Store =>
-      name === "upstash" ? upstash(env, config.storeTimeout) : durableObjects(env);
+      name === "upstash" ? upstash(env) : durableObjects(env, config);
     const stores = env.COUNTERS instanceof MemoryStore ? env.COUNTERS : open;
     return new Runtime({ config, stores, env, Tokens, log: this.log, ...inheritance });
   }
@@ -96,9 +96,11 @@ function missingUpstash(): never {
   );
 }
 
-function durableObjects({ COUNTERS }: Bindings): Store {
+function durableObjects({ COUNTERS }: Bindings, config: Config): Store {
   if (!COUNTERS) throw new Error("The Durable Object binding COUNTERS is missing. Bind it to CounterShard.");
-  return new DurableObjectStore(COUNTERS as DurableObjectNamespace<CounterShard>);
+  return new DurableObjectStore(COUNTERS as DurableObjectNamespace<CounterShard>, {
+    shards: mostShardsIn(config),
+  });
 }
 
 /** What "edgelimit/admin" provides. */

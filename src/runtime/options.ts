@@ -19,20 +19,22 @@ export interface Bindings {
 
 /** What `parseRules` returns: valid rules, with the code that their `jwt` section needs. */
 export class ParsedRules {
+  readonly source: string | object;
   readonly config: Config;
   readonly Tokens: typeof Tokens;
 
-  constructor(config: Config, verifier: typeof Tokens) {
+  constructor(source: string | object, config: Config, verifier: typeof Tokens) {
+    this.source = source;
     this.config = config;
     this.Tokens = verifier;
   }
 }
 
-export type StoreFactory = (env: Bindings, timeoutMs: number) => Store;
+export type StoreFactory = (env: Bindings) => Store;
 
 export interface Options {
   /** YAML or JSON text, the same as an object, or just the list of rules. */
-  readonly rules: string | readonly RuleFields[] | RulesFile;
+  readonly rules: string | readonly RuleFields[] | RulesFile | ParsedRules;
   /** With a list of rules: what stands beside them in a file, such as `headers` and `storeTimeout`. */
   readonly settings?: Settings;
   /** From "edgelimit/upstash". Needed for rules with `store: upstash`. */

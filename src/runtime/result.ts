@@ -48,7 +48,9 @@ export const refusingRules = ({ verdicts, shedding = [] }: RequestResult): RuleI
 ];
 
 /** The shadow rules that would have refused. */
-export const shadowRefusals = ({ verdicts, shedding = [] }: RequestResult): RuleIn[] => [
-  ...verdicts.filter(wouldRefuse).map(({ check }) => check.rule),
-  ...shedding.filter(wouldShed).map(({ rule }) => rule),
-];
+export function shadowRefusals({ verdicts, shedding }: RequestResult): RuleIn[] {
+  const rules: RuleIn[] = [];
+  for (const verdict of verdicts) if (wouldRefuse(verdict)) rules.push(verdict.check.rule);
+  for (const verdict of shedding ?? []) if (wouldShed(verdict)) rules.push(verdict.rule);
+  return rules;
+}

@@ -9,7 +9,7 @@ import { andThen, type MaybePromise } from "../limiter/maybe-promise.ts";
 import type { Result } from "../limiter/result.ts";
 import { type RequestLike, Visit } from "../rules/request/visit.ts";
 import { RuleSet } from "../rules/rule-set.ts";
-import type { Config } from "../rules/schema/config.ts";
+import { type Config, mostShardsIn } from "../rules/schema/config.ts";
 import { systemClock } from "../stores/clock.ts";
 import type { StoreName } from "../stores/store.ts";
 import { type RequestResult, shadowRefusals, shed, sheds } from "./result.ts";
@@ -54,8 +54,9 @@ export class Runtime {
       settings.every((name) => JSON.stringify(earlier?.rules.config[name]) === JSON.stringify(config[name]))
         ? earlier
         : undefined;
-    const sameLimiter = ifSame(previous, "storeTimeout", "localShare");
-    const sameIdentity = ifSame(sameLimiter, "identify", "jwt", "shards");
+    const hasSameShards = previous && mostShardsIn(previous.rules.config) === mostShardsIn(config);
+    const sameLimiter = hasSameShards ? ifSame(previous, "storeTimeout", "localShare") : undefined;
+    const sameIdentity = ifSame(sameLimiter, "identify", "jwt");
     const limiter =
       sameLimiter?.limiter ??
       new Limiter({
@@ -69,9 +70,11 @@ export class Runtime {
     this.rules = rules;
     this.limiter = limiter;
     this.shedding = sameLimiter?.shedding ?? new Shedding(limiter.client);
-    this.#identifier = sameIdentity
-      ? sameIdentity.#identifier
-      : new Identifier({ rules, limiter, env, log, Tokens });
+    const keepsIdentifier = sameIdentity?.rules.lookups.store === rules.lookups.store;
+    this.#identifier =
+      sameIdentity && keepsIdentifier
+        ? sameIdentity.#identifier
+        : new Identifier({ rules, limiter, env, log, Tokens });
     this.selector = new Selector(rules, this.#identifier);
     this.#log = log;
     this.#observer = observer;

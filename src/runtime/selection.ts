@@ -74,16 +74,24 @@ export class Selector {
   }
 }
 
+/** `concat` is slow, and most requests meet one rule. */
+const joined = (lists: readonly Check[][]): Check[] =>
+  lists.length === 1 ? (lists[0] as Check[]) : ([] as Check[]).concat(...lists);
+
 const checksUnder = (rules: readonly Rule[], visit: Visit): MaybePromise<Check[]> =>
-  andThen(all(rules.map((rule) => rule.checksFor(visit))), (lists) => ([] as Check[]).concat(...lists));
+  andThen(all(rules.map((rule) => rule.checksFor(visit))), joined);
+
+const isPlain = (rule: Rule | AdaptiveRule): rule is Rule => rule instanceof Rule && !rule.needsBody;
 
 function selectUnder(
   rules: readonly (Rule | AdaptiveRule)[],
   visit: Visit,
   guard: BodyGuard = (_checks, readBody) => readBody().then(() => undefined),
 ): MaybePromise<Selection | RequestResult> {
+  // Nearly every request meets only plain rules, and is spared the sorting below.
+  if (rules.every(isPlain)) return andThen(checksUnder(rules, visit), (checks) => ({ checks, adaptive: [] }));
   const adaptive = rules.filter((rule): rule is AdaptiveRule => !(rule instanceof Rule));
-  const plain = rules.filter((rule): rule is Rule => rule instanceof Rule && !rule.needsBody);
+  const plain = rules.filter(isPlain);
   return andThen(checksUnder(plain, visit), (checks): MaybePromise<Selection | RequestResult> => {
     if (plain.length + adaptive.length === rules.length) return { checks, adaptive };
     const readers = rules.filter((rule): rule is Rule => rule instanceof Rule && rule.needsBody);

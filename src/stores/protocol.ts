@@ -2,7 +2,6 @@ import type { Sample } from "../algorithms/adaptive.ts";
 import {
   type Item,
   itemsOf,
-  type Lease,
   type Meter,
   NEVER_MS,
   type Operation,
@@ -15,10 +14,10 @@ import {
  * The messages between a Worker and a store. They are JSON text of nested arrays, which costs
  * a fraction of what RPC takes to clone as many small objects.
  *
- * During a deploy, Workers and objects of two releases talk to each other. Fields may be added at the
- * end of an array; any other change takes a new version, which objects must learn one release ahead.
+ * During a deploy, Workers and objects of two releases talk to each other. Fields may be added at the end of an
+ * array. Version 2 is the same as 1, and is used where an object of the first release must refuse the call.
  */
-const PROTOCOL_VERSION = 1;
+type Version = 1 | 2;
 
 type WireItem = [meterIndex: number, cost: number, stamp: number, block?: number, resets?: number];
 type WireOperation = [
@@ -28,7 +27,7 @@ type WireOperation = [
   ticket?: Ticket | null,
   sample?: Sample,
 ];
-type Call = [version: number, meters: Meter[], operations: WireOperation[]];
+type Call<Caller> = [version: number, meters: Meter[], operations: WireOperation[], caller?: Caller | null];
 type WireReading = [
   remaining: number,
   resetMs: number,
@@ -36,7 +35,7 @@ type WireReading = [
   waitMs: number | null,
   stamp: number,
   delayMs: number,
-  extra?: { lease?: Lease; state?: unknown },
+  extra?: Pick<Reading, "lease" | "state" | "callers">,
 ];
 
 /** Each meter is sent once, however many items use it. */
@@ -46,7 +45,7 @@ export function metersOf(operations: readonly Operation[]): Meter[] {
   return [...meters];
 }
 
-export function encodeCall(operations: readonly Operation[]): string {
+export function encodeCall(operations: readonly Operation[], version: Version = 1, caller?: object): string {
   const meters = metersOf(operations);
   const encodeItem = ({ meter, cost, stamp = 0, block, resets = 0 }: Item): WireItem =>
     block === undefined
@@ -61,15 +60,15 @@ export function encodeCall(operations: readonly Operation[]): string {
     const { kind, subject, items, ticket } = operation;
     return ticket ? [kind, subject, items.map(encodeItem), ticket] : [kind, subject, items.map(encodeItem)];
   });
-  return JSON.stringify([PROTOCOL_VERSION, meters, encoded] satisfies Call);
+  return JSON.stringify([version, meters, encoded, caller] satisfies Call<object>);
 }
 
-export function decodeCall(message: string): Operation[] {
-  const [version, meters, operations] = JSON.parse(message) as Call;
-  if (version !== PROTOCOL_VERSION) {
-    throw new Error(`This object speaks protocol ${PROTOCOL_VERSION}, and was called with ${version}.`);
+export function decodeCall<Caller>(message: string): { operations: Operation[]; caller: Caller | undefined } {
+  const [version, meters, encoded, caller] = JSON.parse(message) as Call<Caller>;
+  if (version !== 1 && version !== 2) {
+    throw new Error(`This object speaks protocols 1 and 2, and was called with ${version}.`);
   }
-  return operations.map(([kind, subject, wireItems, ticket, sample]): Operation => {
+  const operations = encoded.map(([kind, subject, wireItems, ticket, sample]): Operation => {
     const items = wireItems.map(([meterIndex, cost, stamp, block, resets]) => ({
       meter: meters[meterIndex] as Meter,
       cost,
@@ -81,29 +80,45 @@ export function decodeCall(message: string): Operation[] {
       ? { kind, subject, id: (items[0] as Item).meter.id, sample: sample as Sample }
       : { kind, subject, items, ticket: ticket ?? undefined };
   });
+  return { operations, caller: caller ?? undefined };
 }
 
-export function encodeReply(results: readonly Reading[][]): string {
-  const encode = (r: Reading): WireReading => {
-    const wire: WireReading = [r.remaining, r.resetMs, r.waitMs, r.stamp, r.delayMs];
-    if (r.lease || r.state) wire.push({ lease: r.lease, state: r.state });
-    return wire;
-  };
-  return JSON.stringify(results.map((readings) => readings.map(encode)));
+/** A result is null where the subject is elsewhere, and the redirect then follows the results. */
+export function encodeReply(results: readonly (Reading[] | null)[], redirect?: object): string {
+  const encode = ({
+    remaining,
+    resetMs,
+    waitMs,
+    stamp,
+    delayMs,
+    lease,
+    state,
+    callers,
+  }: Reading): WireReading =>
+    lease || state || callers
+      ? [remaining, resetMs, waitMs, stamp, delayMs, { lease, state, callers }]
+      : [remaining, resetMs, waitMs, stamp, delayMs];
+  const encoded = results.map((readings) => readings?.map(encode) ?? null);
+  return JSON.stringify(redirect ? [...encoded, redirect] : encoded);
 }
 
-export function decodeReply(message: string, operations: readonly Operation[]): Reading[][] {
-  return (JSON.parse(message) as WireReading[][]).map((readings, index) => {
-    const kind = operations[index]?.kind;
-    return readings.map(([remaining, resetMs, waitMs, stamp, delayMs, extra]) => ({
-      outcome:
-        waitMs !== null ? outcomeAfter(waitMs) : kind === "charge" || kind === "peek" ? "never" : "closed",
+export function decodeReply<Redirect>(
+  message: string,
+  operations: readonly Operation[],
+): { results: (Reading[] | null)[]; redirect: Redirect | undefined } {
+  const reply: unknown[] = JSON.parse(message);
+  const results = operations.map(({ kind }, index) => {
+    const ifNull = kind === "charge" || kind === "peek" ? "never" : "closed";
+    const decode = ([remaining, resetMs, waitMs, stamp, delayMs, extra]: WireReading): Reading => ({
+      outcome: waitMs === null ? ifNull : outcomeAfter(waitMs),
       waitMs: waitMs === null ? NEVER_MS : waitMs,
       remaining,
       resetMs,
       stamp,
       delayMs,
       ...extra,
-    }));
+    });
+    return (reply[index] as WireReading[] | null)?.map(decode) ?? null;
   });
+  return { results, redirect: reply[operations.length] as Redirect | undefined };
 }

@@ -1,5 +1,6 @@
 import type { Sample } from "../algorithms/adaptive.ts";
 import { capacity, type Policy } from "../algorithms/algorithm.ts";
+import type { Placement } from "./placement.ts";
 
 /** What a rule allows one client. Each subject has one counter for each meter `id`. */
 export interface Meter extends Policy {
@@ -131,11 +132,18 @@ export interface Lease {
 export const LEASE_SHARE = 2;
 
 export interface Store {
+  /** The shard that should hold a subject, as far as this isolate knows. Left out by a store that has only one. */
+  locate?(subject: string, placement: Placement): string;
   /**
-   * Runs the operations in order at one shard, and answers with a reading for each item once the changes
-   * are stored. It must not send them twice: a call that failed may have been counted.
+   * Runs the operations in order at one shard, and answers with a reading for each item once the changes are stored.
+   * Null stands for one that did not run because its subject is elsewhere, and `locate` then knows better.
+   * It must not send them twice. An error with `overloaded: true` says that none ran; after any other, they may have.
    */
-  execute(shard: string, operations: readonly Operation[]): Promise<Reading[][]>;
+  execute(
+    shard: string,
+    operations: readonly Operation[],
+    sawOverload?: boolean,
+  ): Promise<(Reading[] | null)[]>;
 }
 
 export const counterKey = (subject: string, { id }: { readonly id: string }): string => `${subject} ${id}`;

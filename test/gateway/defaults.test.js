@@ -229,3 +229,34 @@ test("Explain blames a method that no client can send on its caller", async () =
   const world = await startOperated();
   expect((await world.api("POST", "explain", { url: "/", method: "FOO" })).status).toBe(400);
 });
+
+describe("a ban", () => {
+  const rule = { name: "r", key: "caller", limit: 3, window: "1h" };
+
+  test("gives no retry time to a cost that can never pass", async () => {
+    const { limiter } = limiterWith([{ ...rule, ban: { after: 1, for: "2m" } }]);
+    const decisions = await inTurn(2, () => limiter.limit({ rule: "r", key: "k", cost: 4 }));
+    expect(decisions).toMatchObject(Array(2).fill({ reason: "cost-exceeds-limit", retryAfterMs: null }));
+    expect(await limiter.limit({ rule: "r", key: "k" })).toMatchObject({
+      reason: "banned",
+      retryAfterMs: 120_000,
+    });
+  });
+
+  test("that is shorter than the wait for the limit leaves that wait, and its balance", async () => {
+    const { limiter } = limiterWith([{ ...rule, ban: { after: 1, for: "5s" } }]);
+    const last = (await inTurn(5, () => limiter.limit({ rule: "r", key: "k" }))).at(-1);
+    expect([last.reason, last.limit, last.retryAfterMs]).toEqual([undefined, 3, 3_600_000]);
+  });
+
+  test("costs the store nothing under a limit of 0", async () => {
+    const isolate = startIsolate([{ ...rule, limit: 0, ban: { after: 1, for: "5s" } }]);
+    await inTurn(5, () => isolate.charge());
+    expect(isolate.store.calls).toEqual([]);
+  });
+});
+
+test("the bare limiter takes what parseRules returns", async () => {
+  const { limiter } = limiterWith(parseRules("rules: [{ name: r, key: caller, limit: 2, window: 1m }]"));
+  expect((await limiter.limit({ rule: "r", key: "k" })).remaining).toBe(1);
+});

@@ -198,7 +198,7 @@ describe("a troubled store", () => {
   test("a lost reply is charged once", async () => {
     const world = await startWorld({ rules: [rule({ limit: 10 })] });
     await world.control("setFault", "lose-reply");
-    expect(await world.status()).toBe(200);
+    expect(await world.status()).toBe(503);
     await world.control("setFault", null);
     expect((await world.send()).headers["x-ratelimit-remaining"]).toBe("8");
   });
@@ -210,9 +210,11 @@ describe("a troubled store", () => {
     const world = await startWorld({ rules, settings: { storeTimeout: "50ms" } });
     await world.control("setFault", "hold");
     const paths = ["/allow", "/allow", "/deny", "/local", "/local"];
-    expect(await inTurn(5, (index) => world.status(paths[index]))).toEqual([200, 200, 503, 200, 429]);
+    expect(await inTurn(5, (index) => world.status(paths[index]))).toEqual([200, 200, 503, 503, 503]);
+    await world.at(11);
+    expect(await inTurn(2, () => world.status("/local"))).toEqual([200, 429]);
     await vi.waitFor(() =>
-      expect(world.events().map(({ rule }) => rule)).toEqual(["allow", "deny", "local"]),
+      expect([...new Set(world.events().map(({ rule }) => rule))]).toEqual(["allow", "deny", "local"]),
     );
   });
 

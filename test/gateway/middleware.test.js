@@ -142,8 +142,8 @@ test.each([
   [{ ...one, window: 60 }, "needs a unit"],
   [{ ...one, windowMs: 60 }, "windowMs is not a known field"],
   [{ rules, key: () => "a" }, "key is not a known field"],
-  [{ rules: "rules: []" }, "parseRules(file)"],
-  [{ rules, settings: { jwt: { secret: "KEY" } } }, "parseRules(file)"],
+  [{ rules: "rules: []" }, "parseRules(text)"],
+  [{ rules, settings: { jwt: { secret: "KEY" } } }, "parseRules({ jwt, rules })"],
   [{ ...one, key: ["Caller"] }, "would never apply"],
 ])("bad options throw as the middleware is made", (options, message) => {
   expect(() => rateLimit(options)).toThrow(message);

@@ -1,32 +1,50 @@
-import { expect, test } from "vitest";
-import { readRules } from "../../src/config/rules-file.ts";
+import { expect, test, vi } from "vitest";
 import { regionOf } from "../../src/rules/request/region.ts";
 import { DurableObjectStore } from "../../src/stores/durable-object/store.ts";
-import { shardOf } from "../../src/stores/placement.ts";
+import { startOperated } from "../support/admin.js";
 import { inTurn } from "../support/time.js";
 import { startWorld } from "../support/world.js";
 
 const rule = (fields) => ({ name: "r", limit: 1, window: "1m", ...fields });
 const key = "192.0.2.1";
-const objectNames = async (world) => (await world.control("dump")).map(({ name }) => name);
+const objectsWithRecords = async (world) =>
+  (await world.control("dump")).flatMap(({ name, pages }) => (pages ? name : []));
 
 test("each placement names its objects in a way that must never change", async () => {
   const rules = [
-    rule({ name: "shared" }),
-    rule({ name: "hinted", region: "weur", shards: 1 }),
-    rule({ name: "regional", placement: "regional", shards: 1 }),
+    rule({ name: "address" }),
+    rule({ name: "key", key: "header:x-api-key" }),
+    rule({ name: "site", key: "global" }),
+    rule({ name: "hinted", region: "weur" }),
+    rule({ name: "regional", placement: "regional" }),
     rule({ name: "dedicated", placement: "dedicated" }),
   ];
   const world = await startWorld({ rules });
-  expect(await inTurn(2, () => world.status())).toEqual([200, 429]);
-  expect(await objectNames(world)).toMatchInlineSnapshot(`
-    [
-      "any/any/1",
-      "any/any/ip:192.0.2.1",
-      "any/enam/0",
-      "any/weur/0",
-    ]
-  `);
+  expect(await inTurn(2, () => world.status("/", { ip: "1.1.1.1", headers: { "x-api-key": "k" } }))).toEqual([
+    200, 429,
+  ]);
+  expect(await objectsWithRecords(world)).toEqual([
+    "any/any/#global",
+    "any/any/#keys",
+    "any/any/ip:1.1.1.1",
+    "any/apac/#addresses",
+    "any/enam/#keys",
+    "any/weur/#keys",
+  ]);
+});
+
+test("an address has one counter, on its own continent, from the gateway, a binding call and the admin API", async () => {
+  const world = await startOperated({
+    vars: { RULES: JSON.stringify({ rules: [rule({ limit: 5 })], storeTimeout: "20s" }) },
+  });
+  const ip = "81.2.69.1";
+  await world.miniflare.dispatchFetch("https://example.com/", {
+    headers: { "cf-connecting-ip": ip },
+    cf: { continent: "AS" },
+  });
+  expect((await world.call("limit", { rule: "r", key: ip })).remaining).toBe(3);
+  expect((await world.api("POST", "keys/inspect", { key: ip })).json).toMatchObject([{ remaining: 3 }]);
+  expect(await objectsWithRecords(world)).toEqual(["any/weur/#addresses"]);
 });
 
 test("a regional rule has one count in each region, for requests and callers alike, and reset reaches all", async () => {
@@ -63,11 +81,8 @@ test("a hint and a jurisdiction reach the namespace", async () => {
   const calls = [];
   const getByName = (...args) => calls.push(args) && { execute: async () => "[]" };
   const store = new DurableObjectStore({ jurisdiction: (name) => calls.push(name) && { getByName } });
-  await store.execute(
-    shardOf("global", { kind: "shared", shards: 1, region: "weur", jurisdiction: "eu" }),
-    [],
-  );
-  expect(calls).toEqual(["eu", ["eu/weur/0", { locationHint: "weur" }]]);
+  await store.execute(store.locate("global", { kind: "shared", region: "weur", jurisdiction: "eu" }), []);
+  expect(calls).toEqual(["eu", ["eu/weur/#global", { locationHint: "weur" }]]);
 });
 
 test("every continent has a region, and so has an unknown place", () => {
@@ -77,19 +92,15 @@ test("every continent has a region, and so has an unknown place", () => {
   );
 });
 
-test("raising the shard count never silently renews a daily quota", async () => {
-  const daily = rule({ algorithm: "fixed-window", window: "1d" });
-  expect(() => readRules({ shards: 16, rules: [rule({ name: "short" }), daily] })).toThrow(
-    /^rules: rule "r": shards must be stated.*fresh quota/,
-  );
+test("isolates with different shard counts share every quota, and the objects follow the largest", async () => {
+  const rules = [rule({ algorithm: "fixed-window", window: "month", key: "header:x-api-key" })];
   const vars = (index) => ({
-    RULES: JSON.stringify(index ? { shards: 16, rules: [{ ...daily, shards: 4 }] } : { rules: [daily] }),
+    RULES: JSON.stringify({ shards: [4, 16, undefined][index], storeTimeout: "20s", rules }),
   });
-  const world = await startWorld({ isolates: 2, vars });
-  const statuses = await inTurn(
-    20,
-    async (index) =>
-      `${await inTurn(2, (isolate) => world.status("/", { isolate, ip: `192.0.2.${index}` }))}`,
-  );
-  expect(new Set(statuses)).toEqual(new Set(["200,429"]));
+  const world = await startWorld({ isolates: 3, vars });
+  const sendAll = (isolate) =>
+    inTurn(40, (index) => world.status("/", { isolate, headers: { "x-api-key": `k${index}` } }));
+  expect(await sendAll(0)).toEqual(Array(40).fill(200));
+  expect([await sendAll(1), await sendAll(2)].flat()).toEqual(Array(80).fill(429));
+  await vi.waitFor(async () => expect((await objectsWithRecords(world)).length).toBeGreaterThan(10));
 });

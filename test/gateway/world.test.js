@@ -6,7 +6,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { seededRandom } from "../../bench/random.ts";
-import { atOnce, countOf, inTurn } from "../support/time.js";
+import { atOnce, inTurn } from "../support/time.js";
 import { startWorld } from "../support/world.js";
 
 const ROUNDS = Number(process.env.ROUNDS ?? 8);
@@ -22,17 +22,17 @@ test("through delay, overload, lost replies, evictions and kill -9, no limit is 
 }, async () => {
   const persist = mkdtempSync(join(tmpdir(), "edgelimit-"));
   onTestFinished(() => rmSync(persist, { recursive: true }));
-  const strict = { window: "30d", onStoreError: "deny" };
+  const lasting = { window: "30d" };
   const limits = { exact: 10 * ROUNDS, leased: 40 * ROUNDS };
   const rules = [
-    { name: "exact", match: { path: "/exact/*" }, algorithm: "sliding-log", limit: limits.exact, ...strict },
+    { name: "exact", match: { path: "/exact/*" }, algorithm: "sliding-log", limit: limits.exact, ...lasting },
     {
       name: "leased",
       match: { path: "/leased/*" },
       key: "global",
       algorithm: "fixed-window",
       limit: limits.leased,
-      ...strict,
+      ...lasting,
     },
   ];
   const answers = new Map();
@@ -48,18 +48,19 @@ test("through delay, overload, lost replies, evictions and kill -9, no limit is 
   }
 
   for (let round = 0; round < ROUNDS; round++) {
-    if (round % 3 === 0) worlds.push(await startWorld({ rules, isolates: ISOLATES, persist }));
+    if (round % 3 === 0)
+      worlds.push(await startWorld({ rules, isolates: ISOLATES, persist, settings: { storeTimeout: "2s" } }));
     const world = worlds.at(-1);
-    await world.at(round * 11);
+    await world.at(round * 60);
+    await world.runClock();
     await world.control("setConditions", {
       roundTripMs: 5,
-      callsPerSecond: 40,
+      callsPerSecond: 100,
       lostReplies: 0.03,
       evictions: 0.03,
     });
     await inTurn(5, (wave) => atOnce(32, (index) => send(world, round, wave * 32 + index)));
     if (round % 3 !== 2) continue;
-    await world.at(round * 11 + 10);
     await world.control("setConditions", {});
     // Each connection sends until it is cut off, so the kill falls among requests at every stage.
     const killAfter = answers.size + 20;
@@ -120,25 +121,4 @@ test("at a distance, refusals are free, Retry-After is true, and idle state goes
   await world.at(2000);
   await world.control("runDueAlarms");
   expect((await world.control("dump")).filter(({ pages }) => pages)).toEqual([]);
-});
-
-test.each([
-  ["flooding one key", () => "same"],
-  ["inventing keys", (index) => `invented-${index}`],
-])("%s until its shard overloads lifts no limit, and the site stays up", async (_name, keyOf) => {
-  const rules = [
-    { name: "api", match: { path: "/attack" }, key: "header:x-api-key", limit: 150, window: "1h" },
-    { name: "per-ip", limit: 200, window: "1h" },
-  ];
-  const world = await startWorld({ rules, isolates: ISOLATES });
-  await world.control("setConditions", { callsPerSecond: 60 });
-  const attack = (index) =>
-    world.status("/attack", { isolate: index, headers: { "x-api-key": keyOf(index) } });
-  await inTurn(60, (wave) => atOnce(ISOLATES, (index) => attack(wave * ISOLATES + index)));
-  expect(world.events().some(({ detail }) => detail === "Overloaded")).toBe(true);
-  expect(countOf(pathsAt(world), "/attack")).toBeLessThanOrEqual(keyOf(0) === "same" ? 150 : 200);
-  const visitors = await atOnce(40, (index) =>
-    world.status("/", { isolate: index, ip: `198.51.100.${index}` }),
-  );
-  expect(countOf(visitors, 200)).toBe(40);
 });

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { callerRule, startIsolate, watchedStore } from "../support/isolate.js";
-import { inTurn } from "../support/time.js";
+import { atOnce, inTurn } from "../support/time.js";
 import { advance, settled, sleep, useFakeClock } from "./clock.js";
 
 useFakeClock();
@@ -12,7 +12,7 @@ const admitted = (outcomes) => outcomes.filter(({ success }) => success).length;
 describe("onStoreError", () => {
   test.each([
     ["allow", { success: true }],
-    ["local", { success: true }],
+    ["local", { success: false, reason: "store-overloaded" }],
     ["deny", { success: false, reason: "store-unavailable", retryAfterMs: 5000 }],
   ])("%s answers at the deadline, and the call is not sent again", async (onStoreError, expected) => {
     const isolate = startIsolate([callerRule({ onStoreError })]);
@@ -142,25 +142,73 @@ describe("the breaker", () => {
 });
 
 describe("an overloaded shard", () => {
-  test("is noticed even when it says so after the deadline", async () => {
+  const key = "192.0.2.1";
+  const silent = () => new Promise(() => {});
+  const charge = (isolate) => settled(isolate.charge({ key }));
+
+  test("is tried again within the deadline, and charges once", async () => {
     const isolate = startIsolate([callerRule()]);
-    isolate.store.intercept = () => sleep(1500).then(overloaded);
-    await settled(isolate.charge());
-    await advance(500);
-    expect(admitted(await inTurn(100, () => isolate.charge()))).toBe(0);
+    isolate.store.intercept = (run) => (isolate.store.calls.length < 4 ? overloaded() : run());
+    expect(await charge(isolate)).toMatchObject({ success: true, degraded: false, remaining: 9 });
+    expect(isolate.store.calls).toHaveLength(4);
   });
 
-  test("counts an address rule with a large limit locally", async () => {
-    const isolate = startIsolate([callerRule({ key: "ip", limit: 100 })]);
+  test.each([
+    ["an API key", { limit: 1000 }],
+    ["a small address limit", { key: "ip", limit: 31 }],
+    ["an address's quota", { key: "ip", limit: 1000, window: "1d" }],
+    ["an address limit that is stated to be exact", { key: "ip", limit: 1000, consistency: "exact" }],
+    ["a site-wide limit", { key: "global", limit: 1000 }],
+  ])("admits nothing uncounted under %s, and says so by the deadline", async (_name, fields) => {
+    const isolate = startIsolate([callerRule(fields)]);
     isolate.store.intercept = overloaded;
-    expect(admitted(await inTurn(100, () => isolate.charge({ key: "192.0.2.1" })))).toBe(50);
+    const startedAtMs = Date.now();
+    expect(await charge(isolate)).toMatchObject({
+      success: false,
+      reason: "store-overloaded",
+      degraded: true,
+    });
+    expect(Date.now() - startedAtMs).toBeLessThanOrEqual(1000);
+  });
+
+  test.each([
+    [{ key: "ip", limit: 32 }, 16],
+    [{ onStoreError: "allow" }, 20],
+  ])("under %j admits %i of 20", async (fields, expected) => {
+    const isolate = startIsolate([callerRule(fields)]);
+    isolate.store.intercept = overloaded;
+    expect(admitted(await inTurn(20, () => charge(isolate)))).toBe(expected);
+  });
+
+  test.each([
+    ["gives no answer", silent],
+    [
+      "keeps losing the connection",
+      () => sleep(1000).then(() => Promise.reject(Object.assign(new Error("Lost"), { retryable: true }))),
+    ],
+  ])("is down once it %s for 10 s", async (_name, intercept) => {
+    const isolate = startIsolate([callerRule()]);
+    isolate.store.intercept = intercept;
+    const startedAtMs = Date.now();
+    while (!(await charge(isolate)).success && Date.now() - startedAtMs < 20_000) await advance(100);
+    expect(Date.now() - startedAtMs).toSatisfy((ms) => ms >= 10_000 && ms < 14_000);
+  });
+
+  test.each([
+    ["says so", () => sleep(5000).then(overloaded)],
+    ["answers", (run) => sleep(5000).then(run)],
+  ])("is never taken for down while it %s after the deadline", async (_name, intercept) => {
+    const isolate = startIsolate([callerRule({ limit: 1000 })]);
+    isolate.store.intercept = intercept;
+    expect(admitted(await inTurn(60, () => charge(isolate).finally(() => advance(500))))).toBe(0);
   });
 
   test("is no way past a limit through many isolates", async () => {
     const store = watchedStore();
     store.intercept = (run) => (store.calls.length > 150 ? overloaded() : run());
     const isolates = Array.from({ length: 300 }, () => startIsolate([callerRule({ limit: 100 })], { store }));
-    expect(admitted(await inTurn(3000, (index) => isolates[index % 300].charge()))).toBe(100);
+    const waves = await inTurn(10, () => settled(atOnce(300, (index) => isolates[index].charge())));
+    expect(admitted(waves.flat())).toBe(100);
   });
 });
 

@@ -2,7 +2,6 @@ import { describe, expect, test } from "vitest";
 import { addressOfKey } from "../../bench/addresses.ts";
 import { simulate } from "../../bench/simulation/simulate.ts";
 import { Pacer } from "../../src/stores/pacer.ts";
-import { shardOf } from "../../src/stores/placement.ts";
 
 const LEASABLE = ["sliding-window", "fixed-window", "token-bucket"];
 const seed = Number(process.env.SEED ?? 1);
@@ -162,37 +161,6 @@ test("eventual overshoots by at most what arrives in two report intervals and tw
   const fullAtMs = requests.filter((request) => request.admitted)[4999].atMs;
   const late = requests.filter(({ atMs }) => atMs > fullAtMs + 2 * 500 + 2 * 30);
   expect([late.length > 5000, admitted(late)]).toEqual([true, 0]);
-});
-
-describe("an attacker among 1,000 isolates", () => {
-  const ATTACKER = "192.0.2.1";
-  const thin = { ...world, isolates: 1000, uneven: false, seconds: 10 };
-  const isAttacker = ({ headers }) => headers["cf-connecting-ip"] === ATTACKER;
-  const perIp = { name: "per-ip", limit: 100, window: "1h", consistency: "exact" };
-
-  test("gains nothing by flooding one key, and other shards do not notice", async () => {
-    const headers = (index) => ({ "cf-connecting-ip": index % 20 ? ATTACKER : addressOfKey(index) });
-    const { requests } = await simulate({ ...thin, headers, rules: [perIp] });
-    const shard = (address) => shardOf(`ip:${address}`, { kind: "shared", shards: 4 });
-    const elsewhere = requests.filter(
-      (request) => shard(request.headers["cf-connecting-ip"]) !== shard(ATTACKER),
-    );
-    expect(count(requests, (request) => isAttacker(request) && request.degraded)).toBeGreaterThan(1000);
-    // An isolate that has seen more of others than of the attacker cannot yet tell it apart.
-    expect(admitted(requests.filter(isAttacker))).toBeGreaterThanOrEqual(100);
-    expect(admitted(requests.filter(isAttacker))).toBeLessThanOrEqual(102);
-    expect([
-      elsewhere.length > 1000,
-      count(elsewhere, (request) => request.degraded || !request.admitted),
-    ]).toEqual([true, 0]);
-  });
-
-  test("gains nothing by inventing a key for each request", async () => {
-    const headers = (index) => ({ "cf-connecting-ip": ATTACKER, "x-api-key": `invented-${index}` });
-    const rules = [{ name: "api", key: "header:x-api-key", limit: 10, window: "1h" }, perIp];
-    const { requests } = await simulate({ ...thin, headers, rules });
-    expect(admitted(requests)).toBeLessThanOrEqual(100);
-  });
 });
 
 test("the same seed gives the same run", async () => {

@@ -138,7 +138,7 @@ describe.each([
 
   test("a bundle holds nothing of what it does not import", async () => {
     const marks = {
-      upstash: "@upstash/redis",
+      upstash: "dist/stores/upstash",
       admin: "dist/admin",
       cli: "commander",
       replay: "papaparse",

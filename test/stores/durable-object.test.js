@@ -1,9 +1,9 @@
 import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { algorithms } from "../../src/algorithms/index.ts";
-import { DEFAULT_SHARDS, shardIndex } from "../../src/stores/placement.ts";
+import { childFor, childrenOf, legacyShardOf } from "../../src/stores/placement.ts";
 import { meterOf } from "../support/counter.js";
-import { countOf, inTurn, START_MS } from "../support/time.js";
+import { inTurn, START_MS } from "../support/time.js";
 import { startMemory, startObject } from "./stores.js";
 
 const charge = (subject, fields, kind = "charge") => ({
@@ -86,8 +86,8 @@ describe("durability", () => {
 
   test("refuses a storage format or a message from a later release", async () => {
     const object = await startObject();
-    await expect(object.control("send", "other", "[2,[],[]]")).rejects.toThrow(
-      "protocol 1, and was called with 2",
+    await expect(object.control("send", "other", "[3,[],[]]")).rejects.toThrow(
+      "protocols 1 and 2, and was called with 3",
     );
     await object.control("restore", "shard", 2, []);
     await expect(object.execute([charge("a")])).rejects.toThrow("storage format 2; this release reads 1");
@@ -173,34 +173,27 @@ describe("clean-up", () => {
   });
 });
 
-describe("shards", () => {
-  const subjects = Array.from({ length: 1500 }, (_, index) => `ip:10.0.${index >> 8}.${index & 255}`);
+describe("placement", () => {
+  const subjects = Array.from({ length: 8000 }, (_, index) => `ip:10.0.${index >> 8}.${index & 255}`);
 
-  test("1,500 keys put at most 500 on any of the default shards", () => {
-    const indexes = subjects.map((subject) => shardIndex(subject, DEFAULT_SHARDS));
-    for (let shard = 0; shard < DEFAULT_SHARDS; shard++) expect(countOf(indexes, shard)).toBeLessThan(450);
-  });
-
-  test("one more shard takes its share of the keys, and moves no others", () => {
-    const moved = subjects.filter((subject) => shardIndex(subject, 5) !== shardIndex(subject, 4));
-    expect(new Set(moved.map((subject) => shardIndex(subject, 5)))).toEqual(new Set([4]));
-    expect(moved.length / subjects.length).toBeCloseTo(1 / 5, 1);
+  test("keys spread evenly over an object's children, and again over a child's", () => {
+    let [parent, held] = ["any/any/#keys", subjects];
+    for (const tolerance of [0.1, 0.3]) {
+      const children = Map.groupBy(held, (subject) => childFor(subject, parent, 8));
+      expect([...children.keys()].sort()).toEqual(childrenOf(parent, 8));
+      for (const { length } of children.values())
+        expect(Math.abs((8 * length) / held.length - 1)).toBeLessThan(tolerance);
+      [[parent, held]] = children;
+    }
   });
 
   test("stored keys stay where they are", () => {
-    expect(
-      ["global", ...subjects.slice(0, 7)].map((subject) => shardIndex(subject, 64)),
-    ).toMatchInlineSnapshot(`
-      [
-        15,
-        40,
-        2,
-        18,
-        19,
-        51,
-        29,
-        54,
-      ]
-    `);
+    const some = ["global", ...subjects.slice(0, 7)];
+    expect(some.map((subject) => legacyShardOf(subject, { kind: "shared", shards: 64 }))).toEqual(
+      [15, 40, 2, 18, 19, 51, 29, 54].map((index) => `any/any/${index}`),
+    );
+    expect(some.map((subject) => childFor(subject, "any/any/#keys", 8)).join(" ")).toMatchInlineSnapshot(
+      `"any/any/#keys.7of8 any/any/#keys.1of8 any/any/#keys.2of8 any/any/#keys.2of8 any/any/#keys.5of8 any/any/#keys.6of8 any/any/#keys.2of8 any/any/#keys.5of8"`,
+    );
   });
 });

@@ -1,8 +1,11 @@
 import * as fc from "fast-check";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { LONGEST_WAIT_MS } from "../../src/algorithms/algorithm.ts";
+import { MAX_LOG_LIMIT } from "../../src/algorithms/sliding-log.ts";
 import { UPSTASH_ALGORITHMS } from "../../src/rules/policy.ts";
-import { SCRIPT } from "../../src/stores/upstash/lua/script.ts";
+import { TICKET_LIFE_MS } from "../../src/stores/store.ts";
+import { EXPIRY_MARGIN_MS, LONGEST_CALL_MS, SCRIPT } from "../../src/stores/upstash/lua/script.ts";
+import { upstash } from "../../src/upstash.ts";
 import { meterOf } from "../support/counter.js";
 import { START_MS } from "../support/time.js";
 import { startMemory, startUpstash } from "./stores.js";
@@ -65,6 +68,7 @@ test("Lua and TypeScript give equal readings for the same sequences", async () =
     ),
     operations: fc.array(operation, { minLength: 1, maxLength: 3 }),
   });
+  const mayEmpty = ({ kind }) => ["refund", "settle", "reset", "return"].includes(kind);
   let runs = 0;
   const meters = fc.tuple(meter, meter, meter);
   const property = fc.property(
@@ -73,9 +77,15 @@ test("Lua and TypeScript give equal readings for the same sequences", async () =
     async (policies, batches) => {
       const subject = `s${runs++}`;
       const stamps = [];
-      let atMs = 0;
-      for (const { gapMs, operations } of batches) {
-        atMs += gapMs;
+      let [atMs, latestMs, earliestMs] = [0, 0, 0];
+      for (const { gapMs, operations: drawn } of batches) {
+        // Only Lua keeps the time of an emptied counter, so the clock never goes back across an emptying.
+        atMs = Math.max(atMs + gapMs, earliestMs);
+        latestMs = Math.max(latestMs, atMs);
+        const operations = drawn.map((one) =>
+          atMs < latestMs && mayEmpty(one) ? { ...one, kind: "charge" } : one,
+        );
+        if (operations.some(mayEmpty)) earliestMs = atMs;
         for (const store of [lua, typescript]) store.at(atMs / 1000);
         const calls = operations.map(({ kind, chosen, cost, ticket, stampsAgo, block, ...varying }) => ({
           kind,
@@ -181,7 +191,7 @@ describe("billing and storage", () => {
     for (const key of keys) {
       const lifeMs = await store.redis.send(["PTTL", key]);
       expect(lifeMs).toBeGreaterThan(0);
-      expect(lifeMs).toBeLessThanOrEqual(key.includes("#") ? 3_605_000 : 125_000);
+      expect(lifeMs).toBeLessThanOrEqual((key.includes("#") ? 3_600_000 : 120_000) + EXPIRY_MARGIN_MS);
     }
   });
 
@@ -193,7 +203,7 @@ describe("billing and storage", () => {
     await store.execute([{ kind: "report", subject: "a", items: [{ meter: meterOf(fields), cost: 1e14 }] }]);
     const leftMs = await store.redis.send(["PTTL", "edgelimit:1:a m"]);
     expect(leftMs).toBeGreaterThan(lifeMs - 20_000);
-    expect(leftMs).toBeLessThanOrEqual(lifeMs + 5000);
+    expect(leftMs).toBeLessThanOrEqual(lifeMs + EXPIRY_MARGIN_MS);
   });
 
   test("a batch may hold more keys than Lua passes to one command", async () => {
@@ -243,6 +253,160 @@ describe("billing and storage", () => {
   });
 });
 
+describe("a small Lua stack", () => {
+  test.each(['table.concat(list, ",")', "unpack(list)"])(
+    "the bridge fails %s on a long list",
+    async (call) => {
+      const { redis } = await startUpstash();
+      const script = `${SCRIPT.split("\n")[0]}\nlocal list = {} for i = 1, 301 do list[i] = i end return ${call}`;
+      const reply = await fetch(redis.url, {
+        method: "POST",
+        body: JSON.stringify(["EVAL", script, 0]),
+        headers: { authorization: `Bearer ${redis.token}` },
+      });
+      expect(await reply.text()).toContain("registry overflow");
+    },
+  );
+
+  test("the longest log is stored, and read back in a reply", async () => {
+    const store = await startUpstash();
+    const used = MAX_LOG_LIMIT - 1;
+    const entries = Array.from({ length: used }, (_, index) => [START_MS - used + index, 1]);
+    await store.redis.send(["SET", "edgelimit:1:a m", JSON.stringify({ atMs: START_MS, used, entries })]);
+    const operation = charge("a", { algorithm: "sliding-log", limit: MAX_LOG_LIMIT });
+    const [[{ state }]] = await store.execute([{ ...operation, kind: "report" }]);
+    expect(state.entries).toEqual([...entries, [START_MS, 1]]);
+    expect(JSON.parse(await store.redis.send(["GET", "edgelimit:1:a m"]))).toEqual(state);
+    expect(await store.execute([operation])).toMatchObject([[{ outcome: "wait" }]]);
+  });
+
+  test("one operation may have a ticket for 2,000 rules", async () => {
+    const store = await startUpstash();
+    const items = Array.from({ length: 2000 }, (_, index) => ({
+      meter: meterOf({ id: `m${index}` }),
+      cost: 1,
+    }));
+    for (const [kind, left] of [
+      ["charge", 9],
+      ["refund", 10],
+    ]) {
+      const [readings] = await store.execute([{ kind, subject: "a", items, ticket: { id: "t" } }]);
+      expect(readings.map((reading) => reading.remaining)).toEqual(Array(2000).fill(left));
+    }
+  });
+});
+
+describe("a script that runs late", () => {
+  test.each(UPSTASH_ALGORITHMS)("finds a %s key for as long as its answer can arrive", async (algorithm) => {
+    const store = await startUpstash();
+    const [[{ resetMs }]] = await store.execute([charge("a", { algorithm })]);
+    expect(await store.redis.send(["PTTL", "edgelimit:1:a m"])).toBeGreaterThan(resetMs + LONGEST_CALL_MS);
+  });
+
+  test.each(UPSTASH_ALGORITHMS)("does not shorten the life of a %s key", async (algorithm) => {
+    const store = await startUpstash();
+    const endsMs = [];
+    for (const second of [70, 50]) {
+      store.at(second);
+      await store.execute([charge("a", { algorithm })]);
+      endsMs.push(await store.redis.send(["PEXPIRETIME", "edgelimit:1:a m"]));
+    }
+    expect(endsMs[1]).toBeGreaterThanOrEqual(endsMs[0]);
+  });
+
+  test.each(UPSTASH_ALGORITHMS)(
+    "cannot spend a past window again once a %s is emptied",
+    async (algorithm) => {
+      const store = await startUpstash();
+      const operation = charge("a", { algorithm, limit: 1, windowMs: 5000 });
+      const outcomeAt = async (second, fields) => {
+        store.at(second);
+        return (await store.execute([{ ...operation, ...fields }]))[0][0].outcome;
+      };
+      const ticket = { id: "t" };
+      expect(await outcomeAt(1)).toBe("admitted");
+      expect(await outcomeAt(21, { ticket })).toBe("admitted");
+      await outcomeAt(21, { kind: "refund", ticket });
+      // The late charge counts at second 21, so it leaves no room then.
+      expect([await outcomeAt(2), await outcomeAt(21)]).toEqual(["admitted", "wait"]);
+    },
+  );
+
+  test("does not shorten the life of a ticket", async () => {
+    const store = await startUpstash();
+    const operation = { ...charge("a"), ticket: { id: "t" } };
+    for (const [second, kind] of [
+      [20, "charge"],
+      [0, "renew"],
+    ]) {
+      store.at(second);
+      await store.execute([{ ...operation, kind }]);
+    }
+    store.at(TICKET_LIFE_MS / 1000 + 10);
+    expect(await store.execute([{ ...operation, kind: "settle" }])).toMatchObject([
+      [{ outcome: "admitted" }],
+    ]);
+  });
+});
+
+describe("a flood", () => {
+  test("calls past the rate wait, and are answered long after storeTimeout", async () => {
+    const { redis } = await startUpstash();
+    const store = upstash({ UPSTASH_REDIS_REST_URL: redis.url, UPSTASH_REDIS_REST_TOKEN: redis.token }, 20);
+    const operation = charge("a", { algorithm: "sliding-log" });
+    await store.execute("", [operation]);
+    redis.throttle = { commandsPerSecond: 10 };
+    const startMs = performance.now();
+    const results = await Promise.all(Array.from({ length: 5 }, () => store.execute("", [operation])));
+    expect(performance.now() - startMs).toBeGreaterThan(390);
+    expect(results.map(([[reading]]) => reading.remaining).sort()).toEqual([4, 5, 6, 7, 8]);
+  });
+
+  test("a call that would wait too long is refused", async () => {
+    const store = await startUpstash();
+    await store.execute([charge("a")]);
+    store.redis.throttle = { commandsPerSecond: 0.01, maxWaitMs: 1000 };
+    expect(await remaining(store, charge("a"))).toBe(8);
+    await expect(store.execute([charge("a")])).rejects.toMatchObject({ overloaded: true });
+  });
+
+  test.each([
+    ["rate-limited", "throttling", true],
+    ["http-429", "throttling", true],
+    ["connections", "too many connections", true],
+    ["quota", "quota is spent", false],
+    ["budget", "budget is spent", false],
+  ])("the refusal %s is named", async (refusal, cause, overloaded) => {
+    const store = await startUpstash();
+    store.redis.refusal = refusal;
+    const error = await store.execute([charge("a")]).catch((thrown) => thrown);
+    expect(error).toMatchObject({ message: expect.stringContaining(cause), overloaded });
+    store.redis.refusal = undefined;
+    expect(await remaining(store, charge("a"))).toBe(9);
+  });
+
+  test("the cap on subrequests is named as Cloudflare's", async () => {
+    const store = await startUpstash();
+    const spy = vi.spyOn(globalThis, "fetch").mockRejectedValue(new Error("Too many subrequests."));
+    onTestFinished(() => spy.mockRestore());
+    const error = await store.execute([charge("a")]).catch((thrown) => thrown);
+    expect(error).toMatchObject({ message: expect.stringContaining("Cloudflare"), overloaded: true });
+  });
+
+  test.each([
+    [400, "ERR user_script:1: too many results to unpack"],
+    [400, "ERR Error running script: ERR Your database has been temporarily rate-limited"],
+    [400, "ERR DB capacity quota exceeded"],
+    [400, "WRONGTYPE at edgelimit:1:global concurrent"],
+    [429, "ERR max daily request limit exceeded"],
+    [503, "Service Unavailable"],
+  ])("%i %s is not overload", async (status, error) => {
+    const store = await startUpstash();
+    store.redis.intercept = async (response) => response.writeHead(status).end(JSON.stringify({ error }));
+    await expect(store.execute([charge("a")])).rejects.toMatchObject({ overloaded: false });
+  });
+});
+
 describe("faults", () => {
   test("after SCRIPT FLUSH both requests are counted", async () => {
     const store = await startUpstash();
@@ -274,7 +438,10 @@ describe("faults", () => {
   test("a reply that never comes is an error", async () => {
     const store = await startUpstash({ timeoutMs: 20 });
     store.redis.intercept = async () => true;
-    await expect(store.execute([charge("a")])).rejects.toThrow("timeout");
+    await expect(store.execute([charge("a")])).rejects.toMatchObject({
+      message: expect.stringContaining("no answer came within 20 ms"),
+      overloaded: false,
+    });
   });
 
   test("each bad reply has a cause, and none quotes a key", async () => {

@@ -4,6 +4,7 @@ import { decisionOf } from "../../src/runtime/decision.ts";
 import { Runtime } from "../../src/runtime/runtime.ts";
 import { readCall } from "../../src/service/arguments.ts";
 import { MemoryStore } from "../../src/stores/memory.ts";
+import { homeOf } from "../../src/stores/placement.ts";
 
 /** The memory store, with a list of its calls and a way to interfere with them. It follows `Date.now`. */
 export function watchedStore() {
@@ -11,6 +12,7 @@ export function watchedStore() {
   const store = {
     calls: [],
     intercept: (run) => run(),
+    locate: homeOf,
     async execute(shard, operations) {
       store.calls.push(operations);
       return store.intercept(() => real.execute(shard, operations), shard);

@@ -4,15 +4,18 @@ import { WorkerEntrypoint } from "cloudflare:workers";
 import { usage, Weather } from "../../bench/workers/weather.ts";
 import { ControlPlane as RealControlPlane } from "../../src/admin.ts";
 import { CounterShard as RealShard } from "../../src/index.ts";
+import { PEER_PREFIX } from "../../src/stores/durable-object/messages.ts";
 import { DurableObjectStore } from "../../src/stores/durable-object/store.ts";
 import { decodeCall } from "../../src/stores/protocol.ts";
 
 export { default, RateLimiter } from "../../workers/gateway/index.ts";
 
+const realNow = Date.now;
 const names = new Set();
 let alarmsRun = 0;
 let conditions = {};
 let fault;
+let store;
 let held = [];
 
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
@@ -27,6 +30,8 @@ export class CounterShard extends RealShard {
   }
 
   execute(message) {
+    // Messages between objects are spared, so that tests can count and disturb the isolates' calls alone.
+    if (message.startsWith(PEER_PREFIX) && !conditions.callsPerSecond) return super.execute(message);
     return this.#weather.around(conditions, () => this.#withFault(message));
   }
 
@@ -34,11 +39,11 @@ export class CounterShard extends RealShard {
     if (fault === "overloaded") throw Object.assign(new Error("Overloaded"), { overloaded: true });
     if (fault === "error") throw new Error("Broken");
     if (fault === "hold") {
-      const call = { released: false, operations: decodeCall(message).length };
+      const call = { released: false, operations: decodeCall(message).operations.length };
       held.push(call);
       for (let waits = 0; !call.released && waits < 2000; waits++) await pause(5);
     }
-    const reply = super.execute(message);
+    const reply = await super.execute(message);
     if (fault === "lose-reply") throw Object.assign(new Error("Connection lost"), { retryable: true });
     return reply;
   }
@@ -95,6 +100,11 @@ const commands = {
   setClock(_env, nowMs) {
     Date.now = () => nowMs;
   },
+  /** Lets the clock run on from where it was set. */
+  runClock() {
+    const aheadMs = Date.now() - realNow();
+    Date.now = () => realNow() + aheadMs;
+  },
   setFault(_env, kind) {
     fault = kind;
   },
@@ -116,7 +126,10 @@ const commands = {
   dump: (env) => eachObject(env, (stub) => stub.dump()),
   restore: (env, shard, ...args) => env.COUNTERS.getByName(shard).restore(...args),
   send: (env, shard, message) => env.COUNTERS.getByName(shard).execute(message),
-  execute: (env, shard, operations) => new DurableObjectStore(env.COUNTERS).execute(shard, operations),
+  execute: (env, shard, operations) => {
+    store ??= new DurableObjectStore(env.COUNTERS);
+    return store.execute(shard, operations);
+  },
   call: (env, binding, method, ...args) => env[binding][method](...args),
   check: (env, binding, url, init) => env[binding].check(new Request(url, init)),
 };

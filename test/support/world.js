@@ -54,7 +54,7 @@ export async function startWorld({
     workers: names
       .map((name, index) => ({
         name,
-        ...code,
+        ...(rest.code?.(index) || code),
         stripCfConnectingIp: false,
         // A slow test machine must not look like a failing store.
         bindings: {
@@ -105,6 +105,7 @@ export async function startWorld({
     call: (method, ...args) => controlIsolate(0, "call", "LIMITER", method, ...args),
     at: (seconds) =>
       Promise.all(names.map((_, index) => controlIsolate(index, "setClock", atSecond(seconds)))),
+    runClock: () => Promise.all(names.map((_, index) => controlIsolate(index, "runClock"))),
     send: (path, options) => send(urls[(options?.isolate ?? 0) % isolates], path, options),
     status: async (path, options) => (await world.send(path, options)).status,
     events: () => logs.filter((line) => line.includes('"edgelimit"')).map((line) => JSON.parse(line)),

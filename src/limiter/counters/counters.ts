@@ -1,8 +1,8 @@
 import QuickLRU from "quick-lru";
 import type { Ticket } from "../../stores/store.ts";
 import type { Context } from "../background.ts";
-import { StoreFailure } from "../breaker.ts";
 import { type Check, type Group, refuses, type Verdict } from "../check.ts";
+import { StoreFailure } from "../health.ts";
 import { andThen, type MaybePromise } from "../maybe-promise.ts";
 import type { SendOptions, StoreClient } from "../store-client.ts";
 import { type Consistency, EXACT } from "./consistency.ts";
@@ -48,7 +48,9 @@ export class Counters {
 
   recentRefusals(checks: readonly Check[]): Verdict[] {
     const nowMs = this.#client.now();
-    return checks.flatMap((check) => this.#entries?.get(check.cacheKey)?.refusals.recent(check, nowMs) ?? []);
+    return checks.flatMap(
+      (check) => this.#entries?.get(check.cacheKey)?.refusals.recallIfFresh(check, nowMs) ?? [],
+    );
   }
 
   /** Charges all of the group or none. A ticket needs a receipt, so under one the store decides everything. */
@@ -61,10 +63,11 @@ export class Counters {
   /** Puts a question to the store. If that fails, each rule's `onStoreError` decides. */
   ask(kind: "charge" | "peek", group: Group, context: Context, ticket?: Ticket): MaybePromise<Verdict[]> {
     const askedAtMs = this.#client.now();
-    return andThen(this.#client.send(kind, group, context, { ticket }), (answer) =>
+    const learn = (verdicts: Verdict[]): Verdict[] => this.learn(verdicts, askedAtMs);
+    return andThen(this.#client.send(kind, group, context, { ticket, onLate: learn }), (answer) =>
       answer instanceof StoreFailure
         ? this.#decideWithoutStore(answer, kind, group, context, ticket)
-        : this.learn(answer, askedAtMs),
+        : learn(answer),
     );
   }
 
@@ -116,7 +119,7 @@ export class Counters {
       const { consistency, refusals, fallback } = this.#entryFor(verdict.check);
       if (isRefused) refusals.learn(verdict, askedAtMs, nowMs);
       else refusals.clear();
-      if (verdict.reason === "banned") consistency.noteBan?.();
+      if (verdict.isBanned) consistency.noteBan?.();
       else fallback.learn(verdict.reading);
     }
     return verdicts;
@@ -145,12 +148,15 @@ export class Counters {
       const verdict = refusals.recall(check, nowMs);
       if (!verdict) return undefined;
       verdicts.push(verdict);
-      isRefused ||= refusals.stands(check, nowMs);
+      isRefused ||= refusals.isFresh(check, nowMs);
     }
-    if (isRefused) return verdicts;
-    // This request asks the store. Those that arrive meanwhile are still answered from memory.
-    for (const check of checks) this.#entryFor(check).refusals.noteAsking(check, nowMs);
-    return undefined;
+    for (const check of checks) {
+      const { refusals } = this.#entryFor(check);
+      if (isRefused) refusals.noteRepeated();
+      // This request asks the store. Those that arrive meanwhile are still answered from memory.
+      else refusals.noteAsking(check, nowMs);
+    }
+    return isRefused ? verdicts : undefined;
   }
 
   #chargeHereFirst(group: Group, context: Context, mayWait: boolean): MaybePromise<Verdict[]> {

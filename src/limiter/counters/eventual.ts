@@ -1,8 +1,8 @@
 import { Counter, type Records } from "../../stores/counter.ts";
 import { type Context, SharedJob } from "../background.ts";
 import { pauseMs } from "../backoff.ts";
-import { StoreFailure } from "../breaker.ts";
 import type { Check, Verdict } from "../check.ts";
+import { StoreFailure } from "../health.ts";
 import type { StoreClient } from "../store-client.ts";
 import type { Consistency, Preparation } from "./consistency.ts";
 import type { Fallback } from "./fallback.ts";
@@ -77,7 +77,7 @@ export class Eventual implements Consistency {
   /** A charge at the store leaves the copy behind, so a report follows it. */
   prepare(check: Check, context: Context): Preparation {
     const receive = (verdict: Verdict | undefined): void => {
-      if (verdict && verdict.reason !== "banned") this.#reportSoon(check, context);
+      if (verdict && !verdict.isBanned) this.#reportSoon(check, context);
     };
     return { check, receive };
   }
@@ -126,10 +126,10 @@ export class Eventual implements Consistency {
       if (isLatest) [this.#failure, this.#failedAtMs] = [answer, nowMs];
       return;
     }
-    const { reading, reason } = answer[0] as Verdict;
+    const { reading, isBanned } = answer[0] as Verdict;
     if (isLatest) {
       this.#failure = undefined;
-      this.#notBannedAtMs = reason === "banned" ? 0 : nowMs;
+      this.#notBannedAtMs = isBanned ? 0 : nowMs;
       this.#state = reading.state;
       this.#fallback.learn(reading);
       this.#counter(check).charge(this.#reports.reduce((sum, { cost }) => sum + cost, 0));

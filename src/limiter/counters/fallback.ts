@@ -1,4 +1,5 @@
 import { capacity } from "../../algorithms/algorithm.ts";
+import { EXACT_BELOW_LIMIT } from "../../algorithms/sliding-window.ts";
 import { ExpiringMap } from "../../stores/expiring-map.ts";
 import { applyOperation } from "../../stores/ledger.ts";
 import {
@@ -10,14 +11,23 @@ import {
   readingOf,
   type Ticket,
 } from "../../stores/store.ts";
-import type { StoreFailure } from "../breaker.ts";
 import type { Check, Reason, Verdict } from "../check.ts";
+import type { StoreFailure } from "../health.ts";
 
 /** Nobody knows when a store will be back, so this wait is a hint. */
 export const RETRY_HINT_MS = 5_000;
 
 /** Below this, a limit is too small to be counted roughly: each isolate's share would add too much to it. */
 const SMALLEST_ROUGH_LIMIT = 32;
+
+/** With fewer isolates than this, `localShare` is a fair share already. */
+const MIN_CALLERS_TO_DIVIDE = 3;
+
+/** Whether a check is admitted or counted here while its store is overloaded. Anyone can cause that, so few are. */
+export const canDoWithoutStore = ({ rule, meter }: Check): boolean =>
+  meter.shadow ||
+  rule.onStoreError === "allow" ||
+  (rule.onStoreError === "local" && rule.isFloodGuard && meter.limit >= SMALLEST_ROUGH_LIMIT);
 
 const unavailable = (check: Check, reason: Reason): Verdict => ({
   check,
@@ -35,13 +45,18 @@ export class Fallback {
   /** What the store last said was left, until a local count has started from it. */
   #remaining: number | undefined;
   #heardAtMs = 0;
+  /** How many isolates share the counter, as the store last said. */
+  #callers = 1;
+  /** Rounds this isolate's share up or down, so that shares of less than one still add up to the limit. */
+  readonly #rounding = Math.random();
 
   constructor(share: number, now: () => number) {
     this.#share = share;
     this.#now = now;
   }
 
-  learn({ remaining }: Reading): void {
+  learn({ remaining, callers = 1 }: Reading): void {
+    this.#callers = callers < MIN_CALLERS_TO_DIVIDE ? 1 : callers;
     this.#remaining = remaining;
     this.#heardAtMs = this.#now();
   }
@@ -52,9 +67,8 @@ export class Fallback {
     if (meter.shadow || rule.onStoreError === "allow")
       return { check, reading: readingOf(0, { remaining: capacity(meter) }), source: "policy" };
     if (rule.onStoreError === "deny") return unavailable(check, "store-unavailable");
-    // Anyone can cause an overload, so it must not be a way to a count in each isolate.
-    if (failure.overloaded && !(rule.isFloodGuard && meter.limit >= SMALLEST_ROUGH_LIMIT))
-      return unavailable(check, "store-overloaded");
+    if (failure.kind !== "outage" && !canDoWithoutStore(check)) return unavailable(check, "store-overloaded");
+    if (capacity(this.#localMeter(check)) < cost) return unavailable(check, "store-unavailable");
     this.#startFromBalance(check);
     return { check, reading: this.#apply(kind, check, this.#now(), ticket), source: "local-count" };
   }
@@ -76,13 +90,17 @@ export class Fallback {
     return applyOperation(this.#records, { kind, subject: "", items, ticket }, atMs)[0] as Reading;
   }
 
-  /** The share is never less than one request's cost, or a small limit would turn `local` into `deny`. */
   #localMeter({ meter, cost }: Check): Meter {
-    const holds = Math.max(cost, Math.ceil(capacity(meter) * this.#share));
-    const scaled = meter.burst
-      ? { limit: Math.ceil(meter.limit * this.#share), burst: holds }
-      : { limit: holds };
-    return { ...meter, ...scaled, keep: Math.min(holds - cost, Math.floor((meter.keep ?? 0) * this.#share)) };
+    const share = Math.min(this.#share, 1 / this.#callers);
+    const unit = Math.max(1, cost);
+    // An isolate on its own can always admit one request, or a small limit would turn `local` into `deny`.
+    const holds =
+      this.#callers > 1
+        ? unit * Math.floor((capacity(meter) * share) / unit + this.#rounding)
+        : Math.max(cost, Math.ceil(capacity(meter) * share));
+    const scaled = meter.burst ? { limit: meter.limit * share, burst: holds } : { limit: holds };
+    const keep = Math.max(0, Math.min(holds - cost, Math.floor((meter.keep ?? 0) * share)));
+    return { ...meter, ...scaled, keep, keepsTimes: holds < EXACT_BELOW_LIMIT || undefined };
   }
 
   /**
@@ -91,7 +109,9 @@ export class Fallback {
    */
   #startFromBalance(check: Check): void {
     if (this.#remaining === undefined) return;
-    const excess = this.#apply("peek", check, this.#heardAtMs, undefined, 0).remaining - this.#remaining;
+    const excess =
+      this.#apply("peek", check, this.#heardAtMs, undefined, 0).remaining -
+      Math.floor(this.#remaining / this.#callers + this.#rounding);
     this.#apply("charge", check, this.#heardAtMs, undefined, Math.max(0, excess));
     this.#remaining = undefined;
   }

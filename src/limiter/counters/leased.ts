@@ -1,8 +1,8 @@
 import { LEASE_LIFE_MS, usefulLease } from "../../algorithms/algorithm.ts";
 import { canNeverFit } from "../../stores/store.ts";
 import { type Context, sleep } from "../background.ts";
-import { StoreFailure } from "../breaker.ts";
 import { allowTheSame, type Check, type Verdict } from "../check.ts";
+import { StoreFailure } from "../health.ts";
 import type { StoreClient } from "../store-client.ts";
 import type { Consistency, Preparation } from "./consistency.ts";
 import type { Fallback } from "./fallback.ts";

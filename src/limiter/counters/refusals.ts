@@ -8,6 +8,14 @@ const MAX_MEMORIES = 8;
 /** A slot can be freed at any moment, so its refusal is kept only long enough to blunt a flood. */
 export const SLOT_REFUSAL_MS = 50;
 
+/** A key that this isolate has refused this often in a row is flooding. */
+const FLOOD_REFUSALS = 4;
+
+/** All the isolates together ask about a flooded key as often as its limit could admit, but within these rates. */
+const FEWEST_ASKS_PER_SECOND = 20;
+const MOST_ASKS_PER_SECOND = 250;
+const LONGEST_FLOOD_PAUSE_MS = 10_000;
+
 /** This counter's verdict in a group that was refused. The counter itself may have had room. */
 interface Memory {
   readonly verdict: Verdict;
@@ -16,6 +24,17 @@ interface Memory {
   readonly refusedUntilMs: number;
   askAgainAtMs: number;
   timesAsked: number;
+}
+
+/** How long to leave the store alone, so that a flood through many isolates does not overload it with questions. */
+function floodPauseMs({ check: { meter, cost }, reading: { callers = 1 } }: Verdict): number {
+  const admissionsPerSecond = (meter.limit * 1_000) / meter.windowMs / Math.max(1, cost);
+  const asksPerSecond = Math.min(
+    MOST_ASKS_PER_SECOND,
+    Math.max(FEWEST_ASKS_PER_SECOND, 2 * admissionsPerSecond),
+  );
+  if (callers <= FEWEST_ASKS_PER_SECOND) return 0;
+  return Math.min(LONGEST_FLOOD_PAUSE_MS, (callers * 1_000) / asksPerSecond) * (0.5 + Math.random() / 2);
 }
 
 const NONE: readonly Memory[] = [];
@@ -27,7 +46,8 @@ function aged(check: Check, { verdict, answeredAtMs }: Memory, nowMs: number): V
     remaining,
     resetMs: Math.max(0, resetMs - elapsedMs),
   });
-  return { check, reading, source: "memory", reason: waitMs > elapsedMs ? verdict.reason : undefined };
+  const { reason, isBanned }: Partial<Verdict> = waitMs > elapsedMs ? verdict : {};
+  return { check, reading, source: "memory", reason, isBanned };
 }
 
 /**
@@ -36,17 +56,23 @@ function aged(check: Check, { verdict, answeredAtMs }: Memory, nowMs: number): V
  */
 export class Refusals {
   #memories = NONE;
+  #refusedInARow = 0;
 
-  learn(verdict: Verdict, askedAtMs: number, nowMs: number): void {
-    const { check, reading, reason } = verdict;
+  learn(given: Verdict, askedAtMs: number, nowMs: number): void {
+    const { check, reading, reason } = given;
+    const isFlood =
+      given.reading.outcome === "wait" && refuses(given) && ++this.#refusedInARow >= FLOOD_REFUSALS;
+    const crowdPauseMs = Math.round(floodPauseMs(given));
+    const quietMs = isFlood ? crowdPauseMs : 0;
+    const verdict = quietMs > reading.waitMs ? { ...given, reading: { ...reading, waitMs: quietMs } } : given;
     const earlier = this.#find(check);
     const timesAsked = earlier && nowMs < earlier.refusedUntilMs ? earlier.timesAsked : 0;
     const forMs = holdsSlots(check.meter) && reason !== "banned" ? SLOT_REFUSAL_MS : reading.waitMs;
     const memory = {
       verdict,
       answeredAtMs: nowMs,
-      refusedUntilMs: refuses(verdict) ? askedAtMs + forMs : 0,
-      askAgainAtMs: nowMs + pauseMs(timesAsked),
+      refusedUntilMs: refuses(verdict) ? askedAtMs + Math.max(forMs, quietMs) : 0,
+      askAgainAtMs: nowMs + Math.max(pauseMs(timesAsked), crowdPauseMs),
       timesAsked,
     };
     this.#memories = [...this.#memories.filter((other) => other !== earlier).slice(1 - MAX_MEMORIES), memory];
@@ -54,6 +80,7 @@ export class Refusals {
 
   clear(): void {
     this.#memories = NONE;
+    this.#refusedInARow = 0;
   }
 
   /** The last verdict on the same check, as it would read now. */
@@ -63,13 +90,17 @@ export class Refusals {
   }
 
   /** Whether the check is still refused, and it is not yet time to ask again. */
-  stands(check: Check, nowMs: number): boolean {
+  isFresh(check: Check, nowMs: number): boolean {
     const memory = this.#find(check);
     return memory !== undefined && nowMs < Math.min(memory.refusedUntilMs, memory.askAgainAtMs);
   }
 
-  recent(check: Check, nowMs: number): Verdict | undefined {
-    return this.stands(check, nowMs) ? this.recall(check, nowMs) : undefined;
+  recallIfFresh(check: Check, nowMs: number): Verdict | undefined {
+    return this.isFresh(check, nowMs) ? this.recall(check, nowMs) : undefined;
+  }
+
+  noteRepeated(): void {
+    this.#refusedInARow++;
   }
 
   noteAsking(check: Check, nowMs: number): void {

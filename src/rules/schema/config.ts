@@ -1,8 +1,7 @@
 import * as v from "valibot";
-import { DEFAULT_SHARDS } from "../../stores/placement.ts";
 import type { Fact } from "../request/facts.ts";
 import { HEADER_NAME, listEntry, range } from "./match.ts";
-import { type fields, parseKeyPart, rule, shards } from "./rule.ts";
+import { type fields, isCounting, parseKeyPart, rule, shards } from "./rule.ts";
 import {
   DAY_MS,
   duration,
@@ -64,7 +63,7 @@ export const settings = {
   clientAddressHeader: v.optional(text(HEADER_NAME, "a header name"), "X-Forwarded-For"),
   headers: v.optional(oneOrMore(oneOf(["x-ratelimit", "ietf"]), 0), ["x-ratelimit", "ietf"]),
   jitter: v.optional(duration(3_600_000, "1h")),
-  shards: v.optional(shards, DEFAULT_SHARDS),
+  shards: v.optional(shards),
   ipv6Prefix: v.optional(wholeNumber(16, 128), 56),
   preflightsPerMinute: v.optional(wholeNumber(1, MAX_AMOUNT), 1_200),
   storeTimeout: v.optional(duration(20_000, "20s"), "1s"),
@@ -75,6 +74,10 @@ export const configSchema = mapping({ rules: list(rule, MAX_RULES, "rules"), ...
 
 /** A rules file, validated, with its defaults filled in. Durations are in milliseconds. */
 export type Config = v.InferOutput<typeof configSchema>;
+
+export function mostShardsIn({ shards = 0, rules }: Config): number | undefined {
+  return Math.max(shards, ...rules.filter(isCounting).map((rule) => rule.shards ?? 0)) || undefined;
+}
 
 // For rules written in code. The names are checked by the compiler, and the values as the Worker starts.
 export type RuleFields = { readonly [Field in keyof typeof fields]?: unknown };

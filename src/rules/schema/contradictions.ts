@@ -1,8 +1,7 @@
 import { algorithms } from "../../algorithms/index.ts";
-import { DEFAULT_SHARDS } from "../../stores/placement.ts";
 import { keyWritten } from "../keys.ts";
 import { factsIn } from "../match.ts";
-import { type Contradiction, followsShardSetting, policyContradictions } from "../policy.ts";
+import { type Contradiction, policyContradictions } from "../policy.ts";
 import type { Config } from "./config.ts";
 import { type AdaptiveSpec, isCounting, type RuleSpec } from "./rule.ts";
 
@@ -13,7 +12,6 @@ export interface Present {
   readonly identify: boolean;
   readonly jwt: boolean;
   readonly planClaim: boolean;
-  readonly shards: number;
 }
 
 function missingSetting(facts: readonly { kind: string }[], present: Present): string | undefined {
@@ -91,7 +89,7 @@ function* tierContradictions(rule: RuleSpec): Generator<Contradiction> {
   }
 }
 
-function* placementContradictions(rule: RuleSpec, present: Present): Generator<Contradiction> {
+function* placementContradictions(rule: RuleSpec): Generator<Contradiction> {
   const { algorithm, consistency, placement = "shared" } = rule;
   if (consistency === "leased" && !algorithms[algorithm].leasing)
     yield [
@@ -105,13 +103,6 @@ function* placementContradictions(rule: RuleSpec, present: Present): Generator<C
   }
   if (rule.region && placement !== "shared") yield ["region", "needs placement: shared"];
   if (rule.shards && placement === "dedicated") yield ["shards", "has no effect with placement: dedicated"];
-  if (present.shards !== DEFAULT_SHARDS && followsShardSetting(rule)) {
-    yield [
-      "shards",
-      "must be stated, since moving a key to another shard would give it a fresh quota. " +
-        `Write shards: ${DEFAULT_SHARDS} if this rule has been counting with the default, or shards: ${present.shards} if it is new`,
-    ];
-  }
 }
 
 /** The fields of one valid rule that contradict one another, or the file's settings. */
@@ -129,7 +120,7 @@ export function* ruleContradictions(
     yield* fieldContradictions(rule);
     yield* policyContradictions(rule);
     yield* tierContradictions(rule);
-    yield* placementContradictions(rule, present);
+    yield* placementContradictions(rule);
     used.key = rule.key;
     used.plans = rule.plans && rule.key[0]?.kind !== "caller" ? [{ kind: "plan" }] : [];
   }

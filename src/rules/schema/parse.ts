@@ -1,5 +1,4 @@
 import * as v from "valibot";
-import { DEFAULT_SHARDS } from "../../stores/placement.ts";
 import { type Config, configSchema } from "./config.ts";
 import { type Fault, ruleContradictions, settingContradictions } from "./contradictions.ts";
 import { type Path, RulesError } from "./errors.ts";
@@ -42,7 +41,6 @@ function* contradictions(data: unknown, output: Partial<Config>, faults: readonl
     identify: !!identify,
     jwt: !!jwt,
     planClaim: !!jwt?.planClaim,
-    shards: valid.shards ?? DEFAULT_SHARDS,
   };
   yield* settingContradictions(valid, present);
   for (const [index, rule] of broken.has("rules.undefined") ? [] : (output as Config).rules.entries()) {

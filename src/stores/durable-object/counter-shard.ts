@@ -1,23 +1,40 @@
 import { DurableObject } from "#platform";
 import { LONGEST_WAIT_MS } from "../../algorithms/algorithm.ts";
-import { applyOperation } from "../ledger.ts";
-import { Pacer } from "../pacer.ts";
 import { decodeCall, encodeReply } from "../protocol.ts";
-import { itemsOf, type Operation } from "../store.ts";
+import { SharedLedger } from "../shared-ledger.ts";
+import type { Operation, Reading } from "../store.ts";
 import { Draft } from "./draft.ts";
+import { Forwarder } from "./forwarder.ts";
+import { Holdings } from "./holdings.ts";
+import { Load } from "./load.ts";
+import {
+  type Caller,
+  FIRST,
+  type Namespace,
+  PEER_PREFIX,
+  type PeerMessage,
+  type Status,
+} from "./messages.ts";
+import { Mover } from "./mover.ts";
 import { Table } from "./table.ts";
+import { within } from "./timers.ts";
 
-/** Expired records wait this many windows for a sweep, so that a busy key rarely costs an alarm. */
-const GRACE_WINDOWS = 10;
-const MIN_GRACE_MS = 10_000;
-const MAX_GRACE_MS = 600_000;
+/** A call is held for a move that is about to end, but not so long that its isolate could not try elsewhere. */
+const HOLD_FOR_TAKE_OVER_MS = 700;
+const HOLD_FOR_PIECE_MS = 250;
 
-/** The Durable Object that holds the counters of one shard. */
+/** Long enough for a legacy shard with few keys to send them all. */
+const HOLD_FOR_HAND_OVER_MS = 2_000;
+
+/** The Durable Object that holds counters. Its keys move to other objects, and back, as its load changes. */
 export class CounterShard extends DurableObject<unknown> {
-  readonly #pacer = new Pacer();
-  #table: Table | undefined;
+  readonly #ledger = new SharedLedger();
+  readonly #load = new Load();
+  readonly #table = new Table(this.ctx.storage);
+  readonly #holdings = new Holdings(this.ctx.id.name, this.ctx.storage, this.#table);
+  readonly #mover = new Mover(this.#holdings, () => this.#namespace);
+  #forwarder: Forwarder | undefined;
   #alarmAtMs: number | null = null;
-  #graceMs = MAX_GRACE_MS;
 
   constructor(ctx: DurableObjectState, env: unknown) {
     super(ctx, env);
@@ -26,68 +43,102 @@ export class CounterShard extends DurableObject<unknown> {
     });
   }
 
-  /** Nothing here awaits, so a call is atomic, and the runtime holds its reply until the writes are durable. */
-  execute(message: string): string {
-    const operations = decodeCall(message);
-    const nowMs = Date.now();
-    const draft = new Draft(this.#open());
-    const readings = operations.map((operation) => applyOperation(draft, operation, nowMs));
-
-    const { lines, subjects, firstExpiryMs } = draft.changes();
-    if (lines.length > 0) {
-      const place = this.#transact((table) => table.write(lines, subjects, nowMs));
-      // A journal is read at every waking, so it is not left to wait for a distant expiry.
-      const dueAtMs = place === "journal" ? Math.min(firstExpiryMs, nowMs + MAX_GRACE_MS) : firstExpiryMs;
-      this.#sweepAfter(dueAtMs, operations);
-    }
-    return encodeReply(this.#pacer.pace(operations, readings, nowMs));
+  /** Answers an isolate's call or another object's message. The runtime holds the reply until its writes are durable. */
+  execute(message: string): string | Promise<string> {
+    if (message.startsWith(PEER_PREFIX)) return this.#answerPeer(JSON.parse(message));
+    const { operations, caller } = decodeCall<Caller>(message);
+    return this.#holdings.isSettled
+      ? encodeReply(this.#apply(operations, caller))
+      : this.#answerInPart(operations, caller);
   }
 
   override async alarm(): Promise<void> {
-    const nowMs = Date.now();
-    const dueAtMs = this.#open() ? this.#transact((table) => table.sweep(nowMs)) : null;
-    if (dueAtMs === null) {
-      this.#table = undefined;
+    this.#alarmAtMs = null;
+    this.#table.sweep(Date.now());
+    await this.#mover.resume();
+    if (this.#table.isEmpty && this.#holdings.canForget(Date.now())) {
+      this.#holdings.forget();
       this.#alarmAtMs = null;
       await this.ctx.storage.deleteAll();
-    } else {
-      this.#setAlarm(dueAtMs <= nowMs ? nowMs + 1 : dueAtMs + this.#graceMs);
+    } else this.#setAlarm();
+  }
+
+  /** Nothing here awaits, so the operations are atomic. */
+  #apply(operations: readonly Operation[], caller: Caller | undefined): Reading[][] {
+    const nowMs = Date.now();
+    const draft = new Draft(this.#table);
+    const results = this.#ledger.apply(
+      draft,
+      operations,
+      caller?.isForwarded ? undefined : caller?.id,
+      nowMs,
+    );
+    const { lines, subjects } = draft.changes();
+    if (lines.length > 0) this.#table.write(lines, subjects, nowMs);
+    const splits = caller && this.#mover.adjust(this.#load.add(caller, operations, nowMs), caller);
+    if (splits) this.#send();
+    if (splits || lines.length > 0) this.#setAlarm();
+    return results;
+  }
+
+  /** Answers for the subjects that are here, and says where to find the rest. */
+  async #answerInPart(operations: readonly Operation[], caller: Caller | undefined): Promise<string> {
+    const holdings = this.#holdings;
+    if (holdings.needsSenders) {
+      const finding = this.#mover.findSenders(caller?.shards).then(() => this.#setAlarm());
+      this.ctx.waitUntil(finding);
+      if (!this.#mover.isHeldUp) await within(HOLD_FOR_TAKE_OVER_MS, finding);
+      // Until it is known where the keys are, the caller can only ask again.
+      if (holdings.needsSenders && !this.#mover.isHeldUp) return encodeReply(operations.map(() => null));
     }
-    this.#graceMs = MAX_GRACE_MS;
+    this.#send();
+    if (operations.some(({ subject }) => holdings.find(subject) === "moving"))
+      await within(HOLD_FOR_PIECE_MS, this.#mover.pieceEnded());
+
+    const here = operations.filter(({ subject }) => holdings.find(subject) === "here");
+    const redirect = here.length < operations.length ? holdings.redirect : undefined;
+    const answers = here.length > 0 ? this.#apply(here, caller) : [];
+    const results = operations.map((operation) => answers[here.indexOf(operation)] ?? null);
+    if (caller || !redirect) return encodeReply(results, redirect);
+    this.#forwarder ??= new Forwarder(holdings.name, this.#namespace);
+    return encodeReply(await this.#forwarder.complete(operations, results));
   }
 
-  #open(): Table | undefined {
-    this.#table ??= Table.open(this.ctx.storage);
-    return this.#table;
+  async #answerPeer([, name, message]: [string, string, PeerMessage]): Promise<string> {
+    const holdings = this.#holdings;
+    holdings.learnName(name);
+    if (message.type === "piece") holdings.receive(message, Date.now());
+    else if (message.type === "hand-over") holdings.beginHandOver(message.moveId);
+    else this.#mover.noteAsked(this.#load.callsPerSecond(Date.now()));
+    this.#setAlarm();
+    this.#send();
+    if (message.type === "hand-over") await within(HOLD_FOR_HAND_OVER_MS, this.#mover.pieceEnded());
+    return JSON.stringify({
+      isSettled: holdings.isSettled && this.#mover.isLongSinceMove,
+      hasRecords: holdings.state.hadRecords ?? !this.#table.isEmpty,
+      sentUpTo: holdings.state.sent?.[0] ?? FIRST,
+      callsPerSecond: this.#load.callsPerSecond(Date.now()),
+      shards: holdings.state.shards,
+    } satisfies Status);
   }
 
-  #transact<T>(change: (table: Table) => T): T {
-    // A failure rolls storage back, and the table in memory must not outlive it.
-    const opened = this.#table;
-    this.#table = undefined;
-    return this.ctx.storage.transactionSync(() => {
-      const table = opened ?? Table.create(this.ctx.storage);
-      const result = change(table);
-      this.#table = table;
-      return result;
-    });
+  #send(): void {
+    if (this.#holdings.isSending) this.ctx.waitUntil(this.#mover.send());
   }
 
-  #sweepAfter(dueAtMs: number, operations: readonly Operation[]): void {
-    for (const operation of operations) {
-      for (const { meter } of itemsOf(operation)) {
-        this.#graceMs = Math.min(this.#graceMs, Math.max(MIN_GRACE_MS, meter.windowMs * GRACE_WINDOWS));
-      }
-    }
-    // Setting an alarm is a row written, so one that is only a little late stays as it is.
-    if (this.#alarmAtMs === null || this.#alarmAtMs > dueAtMs + 2 * this.#graceMs) {
-      this.#setAlarm(dueAtMs + this.#graceMs);
-    }
-  }
-
-  #setAlarm(atMs: number): void {
+  /** Setting an alarm is a row written, so one that is early enough stays as it is. */
+  #setAlarm(): void {
+    const nowMs = Date.now();
+    const dueAtMs = Math.min(this.#table.dueAtMs ?? this.#holdings.forgetAtMs, this.#mover.dueAtMs(nowMs));
     // A stored expiry may lie beyond any date that the runtime accepts.
-    this.#alarmAtMs = Math.min(atMs, Date.now() + LONGEST_WAIT_MS);
-    void this.ctx.storage.setAlarm(this.#alarmAtMs);
+    const atMs = Math.min(Math.max(dueAtMs, nowMs + 1), nowMs + LONGEST_WAIT_MS);
+    if (dueAtMs === Number.POSITIVE_INFINITY || (this.#alarmAtMs !== null && this.#alarmAtMs <= atMs)) return;
+    this.#alarmAtMs = atMs;
+    void this.ctx.storage.setAlarm(atMs);
+  }
+
+  get #namespace(): Namespace {
+    const { COUNTERS } = this.env as { COUNTERS?: Namespace };
+    return COUNTERS ?? (this.ctx.exports as { CounterShard: Namespace }).CounterShard;
   }
 }

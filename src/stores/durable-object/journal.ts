@@ -1,4 +1,4 @@
-import { keyOf, splitLines } from "./lines.ts";
+import { expiryOf, keyOf, splitLines } from "./lines.ts";
 import type { Pages } from "./pages.ts";
 
 /** A generation ends at either size. Two of them are all that an object holds in memory or reads on waking. */
@@ -7,6 +7,13 @@ const MAX_GENERATION_ROWS = 2_048;
 
 /** Well under the 2 MB that a row may hold. */
 const MAX_ROW_CHARS = 250_000;
+
+/** Each deleted row is billed, so from this many it is cheaper to make the table again. */
+const MIN_ROWS_TO_DROP = 6;
+
+/** How many batches of this size one generation holds. */
+export const batchesPerGeneration = (chars: number): number =>
+  Math.min(MAX_GENERATION_ROWS, MAX_GENERATION_CHARS / chars);
 
 export const JOURNAL_SCHEMA =
   "CREATE TABLE journal (slot INTEGER PRIMARY KEY, generation INTEGER NOT NULL, lines TEXT NOT NULL)";
@@ -25,6 +32,7 @@ export class Journal {
   #generation = 0;
   #rows = 0;
   #chars = 0;
+  #rowsSinceEmpty = 0;
   #newer = new Map<string, string>();
   #older = new Map<string, string>();
   #olderSorted: string[] = [];
@@ -48,6 +56,11 @@ export class Journal {
     return this.#newer.get(key) ?? this.#older.get(key);
   }
 
+  /** Every line, with the newer after the older where a key has two. */
+  lines(): string[] {
+    return [...this.#older.values(), ...this.#newer.values()];
+  }
+
   append(lines: readonly string[], nowMs: number): void {
     const text = lines.join("");
     if (text.length > MAX_ROW_CHARS && lines.length > 1) {
@@ -64,20 +77,37 @@ export class Journal {
     this.#writeRow(lines, text);
   }
 
-  /** Moves records to the pages, writing at most `maxPages`. True once the journal is empty. */
-  flush(nowMs: number, maxPages: number): boolean {
-    for (let written = 0; written < maxPages; written++) {
+  /**
+   * Moves some records to the pages. Live ones that expire by `keepUntilMs` stay, if they fit in one row.
+   * True once nothing else is left.
+   */
+  flush(nowMs: number, keepUntilMs: number): boolean {
+    if (this.#rowsSinceEmpty === 0) return true;
+    for (let pages = 0; pages < this.#pages.maxPerSweep; pages++) {
       if (this.#drained < this.#olderSorted.length) {
         this.#drainPage(nowMs);
-      } else if (this.#newer.size > 0) {
-        this.#begin(this.#generation + 1);
-        // A generation exists only through its rows: without one, waking would replay the drained one.
-        this.#writeRow([], "");
-      } else {
-        this.#sql.exec("DELETE FROM journal");
+        continue;
+      }
+      let kept = [...this.#newer.values()].filter(
+        (line) => expiryOf(line) > nowMs && expiryOf(line) <= keepUntilMs,
+      );
+      if (kept.join("").length > MAX_ROW_CHARS) kept = [];
+      if (kept.length === this.#newer.size) {
+        this.#sql.exec(
+          this.#rowsSinceEmpty < MIN_ROWS_TO_DROP
+            ? "DELETE FROM journal"
+            : `DROP TABLE journal; ${JOURNAL_SCHEMA}`,
+        );
+        this.#newer.clear();
         this.#begin(0);
+        this.#rowsSinceEmpty = 0;
+        if (kept.length > 0) this.#writeRow(kept, kept.join(""));
         return true;
       }
+      for (const line of kept) this.#newer.delete(keyOf(line));
+      this.#begin(this.#generation + 1);
+      // A generation exists only through its rows: without one, waking would replay the drained one.
+      this.#writeRow(kept, kept.join(""));
     }
     return false;
   }
@@ -103,6 +133,7 @@ export class Journal {
   #remember(lines: readonly string[], chars: number): void {
     for (const line of lines) this.#newer.set(keyOf(line), line);
     this.#rows++;
+    this.#rowsSinceEmpty++;
     this.#chars += chars;
   }
 }

@@ -9,10 +9,18 @@ export const toLine = (key: string, expiresAtMs: number, json: string): string =
 
 export const keyOf = (line: string): string => line.slice(0, line.indexOf("\t"));
 
+export const subjectOf = (line: string): string => line.slice(0, line.indexOf(" "));
+
+/** Sorts after every key of `subject`, and before every key of a later subject. */
+export const endOfSubject = (subject: string): string => `${subject}!`;
+
 /** A stored expiry may have an exponent, as in 6e+21, which `parseInt` would read as 6. */
 export const expiryOf = (line: string): number => Number.parseFloat(line.slice(line.indexOf("\t") + 1));
 
 export const jsonOf = (line: string): string => line.slice(line.lastIndexOf("\t") + 1);
+
+/** When the record last changed, if it says so. */
+export const atMsOf = (line: string): number | undefined => JSON.parse(jsonOf(line))?.atMs;
 
 export const splitLines = (text: string): string[] => text.match(/[^\n]+\n/g) ?? [];
 

@@ -1,23 +1,50 @@
-import { locationOf } from "../placement.ts";
+import { homeOf, legacyShardOf, type Placement, roleOf } from "../placement.ts";
 import { decodeReply, encodeCall } from "../protocol.ts";
 import type { Operation, Reading, Store } from "../store.ts";
-import type { CounterShard } from "./counter-shard.ts";
+import { type Caller, callObject, FIRST, type Namespace, type Redirect } from "./messages.ts";
+import { Routes } from "./routes.ts";
 
-/** Keeps counters in `CounterShard` objects. */
+/** Keeps counters in `CounterShard` objects, and follows them as they move. */
 export class DurableObjectStore implements Store {
-  readonly #namespace: DurableObjectNamespace<CounterShard>;
+  readonly routes = new Routes();
+  readonly #namespace: Namespace;
+  readonly #id = Math.floor(Math.random() * 2 ** 48);
+  readonly #self: Pick<Caller, "shards" | "isForwarded">;
 
-  constructor(namespace: DurableObjectNamespace<CounterShard>) {
+  constructor(namespace: Namespace, self: Pick<Caller, "shards" | "isForwarded"> = {}) {
     this.#namespace = namespace;
+    this.#self = self;
   }
 
-  async execute(shard: string, operations: readonly Operation[]): Promise<Reading[][]> {
-    const { jurisdiction, region } = locationOf(shard);
-    const namespace = jurisdiction ? this.#namespace.jurisdiction(jurisdiction) : this.#namespace;
-    // A stub belongs to the request that made it, so each call takes a new one.
-    return decodeReply(
-      await namespace.getByName(shard, region && { locationHint: region }).execute(encodeCall(operations)),
-      operations,
-    );
+  locate(subject: string, placement: Placement): string {
+    const home = homeOf(subject, placement);
+    return this.routes.isStillInLegacyShard(home, subject)
+      ? legacyShardOf(subject, placement)
+      : this.routes.follow(home, subject);
+  }
+
+  async execute(
+    name: string,
+    operations: readonly Operation[],
+    sawOverload = false,
+  ): Promise<(Reading[] | null)[]> {
+    const role = roleOf(name);
+    const caller: Caller = {
+      id: this.#id,
+      ...this.#self,
+      sawOverload: sawOverload || undefined,
+    };
+    // An object that still runs the first release must not count under a name of this one, so it is made to refuse.
+    const version = role === "home" || role === "child" ? 2 : 1;
+    try {
+      const reply = await callObject(this.#namespace, name, encodeCall(operations, version, caller));
+      const { results, redirect } = decodeReply<Redirect>(reply, operations);
+      if (redirect) this.routes.learn(name, redirect);
+      return results;
+    } catch (error) {
+      if (role !== "home" || !String(error).includes("speaks protocol 1")) throw error;
+      this.routes.learn(name, { to: "legacy", after: FIRST });
+      return operations.map(() => null);
+    }
   }
 }

@@ -94,7 +94,7 @@ local function with_times(counters)
   return {
     advance = function(stored, m, time)
       local s, start = counters.advance(stored, m, time), window_start(time, m)
-      if not stored then return s end
+      if not stored or stored.previous + stored.current == 0 then return s end
       local previous = times_for_count(stored, m, start - m.windowMs, s.previous)
       s.times = joined(previous, times_for_count(stored, m, start, s.current))
       return s
@@ -176,7 +176,10 @@ algorithms["sliding-log"] = {
 const FIXED_WINDOW = /* lua */ `
 algorithms["fixed-window"] = {
   advance = function(s, m, time)
-    if s and time < s.endMs and s.used > 0 then return { atMs = time, endMs = s.endMs, used = s.used } end
+    -- A late script brings the end of a window that the counter has already left.
+    if s and time < s.endMs and (s.used > 0 or m.windowEndMs <= time) then
+      return { atMs = time, endMs = s.endMs, used = s.used }
+    end
     return { atMs = time, endMs = m.windowEndMs, used = 0 }
   end,
   remaining = function(s, m) return m.limit - s.used end,

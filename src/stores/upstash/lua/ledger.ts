@@ -29,6 +29,7 @@ local function read(c, wait)
   return { max(0, algorithm.remaining(state, meter) - (meter.keep or 0)), from_now(c, algorithm.reset(state, meter)), wait or 0, stamp, 0 }
 end
 
+-- An empty counter is stored too. Its time keeps a late script from counting in a window that has passed.
 local function save(c)
   local reading = read(c)
   local retention = c.algorithm.retention and c.algorithm.retention(c.state, c.meter)
@@ -143,7 +144,7 @@ local function amend(kind, lines, key, receipt)
     if charged and (get(line.key .. " reset") or charged[3]) ~= charged[3] then charged[2] = 0 end
   end
   if kind == "renew" then
-    receipt.untilMs = now + ${TICKET_LIFE_MS}
+    receipt.untilMs = max(receipt.untilMs, now + ${TICKET_LIFE_MS})
   elseif kind == "refund" and receipt.claims > 1 then
     receipt.claims = receipt.claims - 1
   else
@@ -152,9 +153,9 @@ local function amend(kind, lines, key, receipt)
       if charged and cost > charged[1] then charge(line, cost - charged[1])
       elseif charged then refund(line, charged[1] - cost, charged[2]) end
     end
-    receipt.untilMs = 0
+    receipt = nil
   end
-  set(key, receipt, receipt.untilMs)
+  set(key, receipt, receipt and receipt.untilMs or 0)
   return each(lines, read)
 end
 
