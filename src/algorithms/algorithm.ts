@@ -67,6 +67,12 @@ export interface Leasing<S extends State> {
   lend(state: S, policy: Policy, amount: number): [state: S, stamp: number];
   /** Ends a lease of `amount`, of which `unused` was not spent. */
   end(state: S, policy: Policy, amount: number, unused: number, stamp: number): S;
+  /** Takes a scheduled block, which can be spent from now on for `lifeMs`. */
+  book(state: S, policy: Policy, amount: number, lifeMs: number): S;
+  /** The time from which a charge made now can no longer affect what remains. */
+  countsUntilMs(state: S, policy: Policy): number;
+  /** When the present window ends. A bucket has none. */
+  windowEndMs?(state: S, policy: Policy): number;
 }
 
 /**

@@ -66,6 +66,22 @@ export function withBucketLeases<S extends State>(bucket: Algorithm<S>): Algorit
         return [{ ...state, leases: out }, stamp];
       },
 
+      book(state, _policy, amount, lifeMs) {
+        const untilMs = state.atMs + lifeMs;
+        const { leases = [] } = state;
+        const place = leases.findLastIndex(([otherMs]) => otherMs <= untilMs);
+        const before = leases[place];
+        return attach(
+          state,
+          before?.[0] === untilMs
+            ? leases.with(place, [untilMs, before[1] + amount])
+            : leases.toSpliced(place + 1, 0, [untilMs, amount]),
+        );
+      },
+
+      // A bucket that stays in use never makes up for a charge.
+      countsUntilMs: () => Number.POSITIVE_INFINITY,
+
       end(state, policy, amount, unused, stamp) {
         const { leases = [], ...rest } = state;
         const out = leases.find(([untilMs]) => untilMs === stamp);

@@ -14,6 +14,9 @@ export function withWindowLeases<S extends State>(
         window.stamp?.(state, policy) ?? state.atMs,
       ],
       end: (state, policy, _amount, unused, stamp) => window.refund(state, policy, unused, stamp),
+      book: (state, policy, amount) => window.charge(state, policy, amount),
+      countsUntilMs: (state, policy) => state.atMs + window.resetMs(window.charge(state, policy, 1), policy),
+      windowEndMs: (state, policy) => state.atMs + leftInWindowMs(state, policy),
     },
   };
 }

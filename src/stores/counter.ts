@@ -1,8 +1,10 @@
-import { LONGEST_WAIT_MS, type State, usefulLease } from "../algorithms/algorithm.ts";
+import { type Algorithm, LONGEST_WAIT_MS, type State, usefulLease } from "../algorithms/algorithm.ts";
+import { afterBooking, type Booking, Forecast } from "../algorithms/bookings.ts";
 import { algorithms } from "../algorithms/index.ts";
 import {
   canNeverFit,
   counterKey,
+  type Item,
   LEASE_SHARE,
   type Meter,
   NEVER_MS,
@@ -20,6 +22,9 @@ export interface Records {
   of?(meter: Meter): Records;
 }
 
+/** Bookings are stored with the state, earliest first, and only while there are some. */
+type Stored = State & { readonly bookings?: readonly Booking[] };
+
 /** One subject's count under one meter, at one instant. Each change is written through to the records. */
 export class Counter {
   readonly meter: Meter;
@@ -29,6 +34,8 @@ export class Counter {
   readonly #key: string;
   readonly #nowMs: number;
   #state: State;
+  #bookings: readonly Booking[] | undefined;
+  #forecast: Forecast | undefined;
 
   constructor(records: Records, subject: string, meter: Meter, nowMs: number) {
     this.meter = meter;
@@ -37,25 +44,34 @@ export class Counter {
     this.#states = records.of?.(meter) ?? records;
     this.#key = records.of ? subject : counterKey(subject, meter);
     this.#nowMs = nowMs;
-    const stored = this.#states.get(this.#key) as State | undefined;
+    const stored = this.#states.get(this.#key) as Stored | undefined;
     // A counter's time never runs backwards: that would credit the same interval twice.
-    this.#state = algorithms[meter.algorithm].advance(stored, meter, Math.max(nowMs, stored?.atMs ?? 0));
+    const atMs = Math.max(nowMs, stored?.atMs ?? 0);
+    const state = stored?.bookings ? this.#takeDue(stored, stored.bookings, atMs) : stored;
+    this.#state = algorithms[meter.algorithm].advance(state, meter, atMs);
   }
 
   waitMs(cost: number): number {
     if (canNeverFit(this.meter, cost)) return NEVER_MS;
     const needed = cost + (this.meter.keep ?? 0);
+    const future = this.#future;
+    if (future) return this.#fromNowMs(future.fitsAtMs(needed) - this.#state.atMs);
     return this.#fromNowMs(algorithms[this.meter.algorithm].waitMs(this.#state, this.meter, needed));
   }
 
   read(waitMs = 0, delayMs = 0): Reading {
     const { meter } = this;
     const algorithm = algorithms[meter.algorithm];
+    const future = this.#future;
+    const last = future?.last ?? this.#state;
     return {
       outcome: outcomeAfter(waitMs),
       waitMs,
-      remaining: Math.max(0, algorithm.remaining(this.#state, meter) - (meter.keep ?? 0)),
-      resetMs: this.#fromNowMs(algorithm.resetMs(this.#state, meter)),
+      remaining: Math.max(
+        0,
+        (future?.remaining ?? algorithm.remaining(this.#state, meter)) - (meter.keep ?? 0),
+      ),
+      resetMs: this.#fromNowMs(last.atMs - this.#state.atMs + algorithm.resetMs(last, meter)),
       stamp: algorithm.stamp?.(this.#state, meter) ?? this.#state.atMs,
       delayMs,
     };
@@ -109,15 +125,30 @@ export class Counter {
     return state ? this.#save(state) : this.read();
   }
 
+  /** Stores the bookings that `plan` makes of the present ones. */
+  book<Plan extends { readonly bookings: readonly Booking[] }>(
+    plan: (algorithm: Algorithm, meter: Meter, state: State, bookings: readonly Booking[]) => Plan,
+  ): Plan {
+    const planned = plan(algorithms[this.meter.algorithm], this.meter, this.#state, this.#bookings ?? []);
+    this.#save(this.#takeDue(this.#state, planned.bookings, this.#state.atMs));
+    return planned;
+  }
+
+  /** Takes back what was left of scheduled blocks, which have been charged by the time they end. */
+  refundScheduled({ cost, stamp = 0, resets = 0 }: Item): Reading {
+    return this.refund((this.resets ?? resets) === resets ? cost : 0, stamp);
+  }
+
   /** Changes with each reset, so that no earlier charge is given back out of later ones. Kept for an hour. */
   get resets(): number | undefined {
     return this.#records.get(this.#resetKey) as number | undefined;
   }
 
   report(cost: number): Reading {
-    return { ...this.charge(cost), state: this.#state };
+    return { ...this.charge(cost), state: this.#stored };
   }
 
+  /** Bookings outlast a reset, since their isolates will still spend them. */
   reset(): Reading {
     this.#records.set(
       this.#resetKey,
@@ -131,13 +162,38 @@ export class Counter {
     return resetKey(counterKey(this.#subject, this.meter));
   }
 
+  get #stored(): Stored {
+    return this.#bookings ? { ...this.#state, bookings: this.#bookings } : this.#state;
+  }
+
+  get #future(): Forecast | undefined {
+    if (this.#bookings)
+      this.#forecast ??= new Forecast(
+        algorithms[this.meter.algorithm],
+        this.meter,
+        this.#state,
+        this.#bookings,
+      );
+    return this.#forecast;
+  }
+
+  /** Charges the bookings that are due by `atMs`, and keeps the rest. */
+  #takeDue(state: State, bookings: readonly Booking[], atMs: number): State {
+    const due = bookings.filter(([fromMs]) => fromMs <= atMs);
+    this.#bookings = due.length < bookings.length ? bookings.slice(due.length) : undefined;
+    const algorithm = algorithms[this.meter.algorithm];
+    return due.reduce((before, booking) => afterBooking(algorithm, this.meter, before, booking), state);
+  }
+
   #save(state: State, delayMs = 0): Reading {
     this.#state = state;
+    this.#forecast = undefined;
     const reading = this.read(0, delayMs);
     const retentionMs = algorithms[this.meter.algorithm].retentionMs?.(state, this.meter);
-    const lifeMs = retentionMs === undefined ? reading.resetMs : this.#fromNowMs(retentionMs);
+    const lifeMs =
+      retentionMs === undefined || this.#bookings ? reading.resetMs : this.#fromNowMs(retentionMs);
     // A bucket that has filled up stays warm for the length of its warm-up.
-    this.#states.set(this.#key, state, this.#nowMs + lifeMs + (this.meter.warmupMs ?? 0));
+    this.#states.set(this.#key, this.#stored, this.#nowMs + lifeMs + (this.meter.warmupMs ?? 0));
     return reading;
   }
 

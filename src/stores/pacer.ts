@@ -27,7 +27,7 @@ export class Pacer {
       readings.forEach((reading, index) => {
         if (!reading.lease?.scarce) return;
         const key = counterKey(operation.subject, (itemsOf(operation)[index] as Item).meter);
-        const pauseMs = pausesMs.get(key) ?? this.#takeTurn(key, nowMs);
+        const pauseMs = pausesMs.get(key) ?? this.takeTurn(key, nowMs);
         pausesMs.set(key, pauseMs);
         if (pauseMs > 0) readings[index] = { ...reading, lease: { ...reading.lease, pauseMs } };
       });
@@ -35,7 +35,8 @@ export class Pacer {
     return results;
   }
 
-  #takeTurn(key: string, nowMs: number): number {
+  /** How long the caller must wait before it asks again. Zero or less while the counter is asked about seldom. */
+  takeTurn(key: string, nowMs: number): number {
     const turnMs = Math.min(
       Math.max(this.#nextTurnsMs.get(key) ?? 0, nowMs - TOLERANCE_MS),
       nowMs + MAX_PAUSE_MS,

@@ -1,5 +1,6 @@
 import type { Sample } from "../algorithms/adaptive.ts";
 import { capacity, type Policy } from "../algorithms/algorithm.ts";
+import type { ScheduledBlock } from "../algorithms/schedule.ts";
 import type { Placement } from "./placement.ts";
 
 /** What a rule allows one client. Each subject has one counter for each meter `id`. */
@@ -21,9 +22,9 @@ export const canNeverFit = (meter: Meter, cost: number): boolean =>
 export interface Item {
   readonly meter: Meter;
   readonly cost: number;
-  /** For a refund: the `stamp` of the reading that the charge returned. */
+  /** For a refund: the `stamp` of the reading that the charge returned. For a leased charge: the `endMs` of the isolate's schedule. */
   readonly stamp?: number;
-  /** For a charge under a leased rule, the block that is wanted beyond the cost. For a return, the block that was lent. */
+  /** For a charge under a leased rule, the block that is wanted beyond the cost. For a return, the block that was lent, or 0 for scheduled blocks. */
   readonly block?: number;
   /** For a return: the `resets` of the lease. */
   readonly resets?: number;
@@ -126,6 +127,17 @@ export interface Lease {
   readonly scarce: boolean;
   /** How long the isolate should wait before it asks again. */
   readonly pauseMs?: number;
+  /** Takes the place of the block where many isolates share the counter. Only a Durable Object lends one. */
+  readonly schedule?: Schedule;
+}
+
+/** Blocks for the next few seconds. The isolate uses these times only as distances from `atMs`. */
+export interface Schedule {
+  /** The store's clock as it answered. */
+  readonly atMs: number;
+  /** Where the next schedule should begin. */
+  readonly endMs: number;
+  readonly blocks: readonly ScheduledBlock[];
 }
 
 /** A block takes at most one part in this many of what remains. */

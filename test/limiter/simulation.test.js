@@ -13,6 +13,8 @@ const world = {
   roundTripMs: 20,
   callsPerSecond: 500,
 };
+const crowd = { ...world, isolates: 1000, uneven: false, seconds: 21 };
+const lastSixSeconds = (requests) => requests.filter(({ atMs }) => atMs >= 15_000 && atMs < 21_000);
 const site = (fields) => [{ name: "site", key: "global", ...fields }];
 const count = (requests, wanted) => requests.filter(wanted).length;
 const admitted = (requests) => count(requests, (request) => request.admitted);
@@ -21,7 +23,7 @@ const admitted = (requests) => count(requests, (request) => request.admitted);
  * Replays the admissions, at the times they were let through, against the algorithm's definition.
  * One that waited was counted by the store up to a round trip earlier, so either time will do.
  */
-function largestExcess(requests, { algorithm, limit, windowMs, burst = limit }) {
+function largestExcess(requests, { algorithm, limit, windowMs, burst = limit }, roundTripMs = 20) {
   const admissions = requests.filter((request) => request.admitted);
   let excess = Number.NEGATIVE_INFINITY;
   if (algorithm === "token-bucket") {
@@ -29,8 +31,8 @@ function largestExcess(requests, { algorithm, limit, windowMs, burst = limit }) 
     for (const { atMs } of admissions) {
       deficit = Math.max(0, deficit - ((atMs - lastMs) * limit) / windowMs) + 1;
       lastMs = atMs;
-      // Replies take 5 to 15 ms, which can bunch admissions by 10 ms.
-      excess = Math.max(excess, deficit - burst - (10 * limit) / windowMs);
+      // Replies take a quarter to three quarters of a round trip, which can bunch admissions by half of one.
+      excess = Math.max(excess, deficit - burst - ((roundTripMs / 2) * limit) / windowMs);
     }
     return excess;
   }
@@ -69,24 +71,33 @@ describe.each(LEASABLE)("leased %s", (algorithm) => {
       lostReplies: 0.01,
       // A lull leaves blocks in hand while the limit recovers, and the surge then spends both.
       requestsPerSecond: (second) => [600, 600, 0, 0, 0, 9000][Math.floor(second * 2) % 6],
-      rules: site({ algorithm, limit: 800, window: "1s", onStoreError: "deny" }),
+      rules: site({ algorithm, limit: 800, window: "1s" }),
     });
-    expect(largestExcess(requests, { algorithm, limit: 800, windowMs: 1000 })).toBeLessThanOrEqual(1e-6);
+    // A request whose reply was lost is decided by the local count, which promises no bound.
+    const answered = requests.filter(({ degraded }) => !degraded);
+    expect(answered.length).toBeGreaterThan(requests.length * 0.98);
+    expect(largestExcess(answered, { algorithm, limit: 800, windowMs: 1000 })).toBeLessThanOrEqual(1e-6);
     expect(admitted(requests)).toBeGreaterThan(5000);
   });
 
-  test("is never over across 1,000 isolates", async () => {
-    const rules = site({ algorithm, limit: 3000, window: "3s", onStoreError: "deny" });
-    const { requests } = await simulate({
-      ...world,
-      isolates: 1000,
-      uneven: false,
-      seconds: 12,
-      callsPerSecond: 0,
-      rules,
-    });
-    expect(largestExcess(requests, { algorithm, limit: 3000, windowMs: 3000 })).toBeLessThanOrEqual(1e-6);
-    expect(admitted(requests)).toBeGreaterThan(9000);
+  test.each([
+    [1000, 1000, 20, 0.7],
+    [100, 1000, 20, 0.9],
+    [3000, 3000, 180, 0.7],
+  ])(
+    "holds %i in %i ms on 1,000 isolates that start at once, %i ms away",
+    async (limit, windowMs, roundTripMs, least) => {
+      const rules = site({ algorithm, limit, window: `${windowMs}ms` });
+      const { requests } = await simulate({ ...crowd, roundTripMs, rules });
+      expect(largestExcess(requests, { algorithm, limit, windowMs }, roundTripMs)).toBeLessThanOrEqual(1e-6);
+      expect(admitted(lastSixSeconds(requests))).toBeGreaterThan((least * limit * 6000) / windowMs);
+    },
+  );
+
+  test("refuses under a thousandth on 1,000 distant isolates when the limit is far", async () => {
+    const rules = site({ algorithm, limit: 1e6, window: "1s" });
+    const steady = lastSixSeconds((await simulate({ ...crowd, roundTripMs: 180, rules })).requests);
+    expect(admitted(steady)).toBeGreaterThan(steady.length * 0.999);
   });
 });
 

@@ -6,6 +6,7 @@ import { StoreFailure } from "../health.ts";
 import type { StoreClient } from "../store-client.ts";
 import type { Consistency, Preparation } from "./consistency.ts";
 import type { Fallback } from "./fallback.ts";
+import { Timetable } from "./timetable.ts";
 import { type Block, Wallet } from "./wallet.ts";
 
 /** One for each of a rule's priorities, and one for the rest. */
@@ -23,17 +24,24 @@ export class Leased implements Consistency {
     this.#fallback = fallback;
   }
 
-  preview(check: Check): Verdict | "covered" | undefined {
+  preview(check: Check, context: Context): Verdict | "covered" | undefined {
     const nowMs = this.#client.now();
     const wallet = this.#walletFor(check);
     wallet.noteDemand(check.cost, nowMs);
-    return covers(wallet, check, nowMs) ? "covered" : pause(wallet, check, nowMs);
+    const mayAsk = !wallet.fetching.isRunning && wallet.pausedForMs(0, nowMs) === 0;
+    if (mayAsk && wallet.timetable.takeRenewal(nowMs)) context.waitUntil(this.#prefetch(check, context));
+    const isCovered = covers(wallet, check, nowMs) || fitsSchedule(wallet, check, nowMs);
+    return isCovered ? "covered" : pause(wallet, check, nowMs);
   }
 
   take(check: Check, context: Context): Verdict | undefined {
     const nowMs = this.#client.now();
     const wallet = this.#walletFor(check);
-    if (!covers(wallet, check, nowMs)) return pause(wallet, check, nowMs);
+    if (!covers(wallet, check, nowMs)) {
+      const giveBack = fitsSchedule(wallet, check, nowMs) && wallet.timetable.spend(check.cost, nowMs);
+      if (giveBack) return { check, reading: wallet.read(0, nowMs), source: "lease", giveBack };
+      return pause(wallet, check, nowMs);
+    }
     const block = wallet.spend(check.cost, nowMs) as Block;
     if (wallet.runsLow(nowMs) && wallet.wanted > 0 && !wallet.fetching.isRunning)
       context.waitUntil(this.#prefetch(check, context));
@@ -53,11 +61,21 @@ export class Leased implements Consistency {
     const wallet = this.#walletFor(check);
     const wanted = mayLease && !wallet.fetching.isRunning ? wallet.wanted : 0;
     const expectsBlock = usefulLease(check.meter, wanted, LEASE_LIFE_MS) > 0;
-    const finishFetch = expectsBlock ? wallet.fetching.begin(this.#client.timeoutMs) : undefined;
+    const { timetable } = wallet;
+    const expectsSchedule = wanted > 0 && timetable.isRunning(askedAtMs);
+    const finishFetch =
+      expectsBlock || expectsSchedule ? wallet.fetching.begin(this.#client.timeoutMs) : undefined;
     // The charge may need what is left in hand, and spent blocks can be returned in the same call.
     for (const block of wallet.blocks) {
       if (block.left > 0 ? check.cost > 0 : expectsBlock) this.#end(check, wallet, block, context);
     }
+    // What is left of a schedule goes back only with a call that is made anyway.
+    const unspent = timetable.takeUnspent(check.meter.windowMs, askedAtMs);
+    if (unspent.length > 0)
+      this.#return(
+        unspent.map((item) => ({ ...check, ...item, block: 0 })),
+        context,
+      );
     const receive = (verdict: Verdict | undefined): void => {
       const nowMs = this.#client.now();
       const block = verdict && mayLease && wallet.update(verdict.reading, check.cost, askedAtMs, nowMs);
@@ -67,7 +85,7 @@ export class Leased implements Consistency {
         );
       finishFetch?.();
     };
-    return { check: mayLease ? { ...check, block: wanted } : check, receive };
+    return { check: mayLease ? { ...check, block: wanted, stamp: timetable.endMs } : check, receive };
   }
 
   /** The blocks stay charged, which errs towards refusal. */
@@ -76,14 +94,17 @@ export class Leased implements Consistency {
   }
 
   discard(): void {
-    for (const wallet of this.#wallets) wallet.blocks = [];
+    for (const wallet of this.#wallets) {
+      wallet.blocks = [];
+      wallet.timetable = new Timetable();
+    }
   }
 
   async #prefetch(spending: Check, context: Context): Promise<void> {
     const { check, receive } = this.prepare({ ...spending, cost: 0 }, context, true);
     const answer = await this.#client.send("charge", [check], context, { inBackground: true });
     const verdict = answer instanceof StoreFailure ? undefined : answer[0];
-    if (verdict?.reason === "banned") this.noteBan();
+    if (verdict?.isBanned) this.noteBan();
     else if (verdict) this.#fallback.learn(verdict.reading);
     receive(verdict);
   }
@@ -95,9 +116,12 @@ export class Leased implements Consistency {
     const isEarly = this.#client.now() < block.expiresAtMs;
     if (block.left === 0 && !(check.meter.burst && isEarly)) return;
     const { amount, stamp, resets } = block.lease;
-    const returned = { ...check, cost: block.left, stamp, resets, block: amount };
+    this.#return([{ ...check, cost: block.left, stamp, resets, block: amount }], context);
+  }
+
+  #return(returned: readonly Check[], context: Context): void {
     context.waitUntil(
-      Promise.resolve(this.#client.send("return", [returned], context, { inBackground: true })),
+      Promise.resolve(this.#client.send("return", returned, context, { inBackground: true })),
     );
   }
 
@@ -113,8 +137,13 @@ export class Leased implements Consistency {
 const covers = (wallet: Wallet, { meter, cost }: Check, nowMs: number): boolean =>
   wallet.left(nowMs) >= Math.max(1, cost) && !canNeverFit(meter, cost);
 
+const fitsSchedule = (wallet: Wallet, { meter, cost }: Check, nowMs: number): boolean =>
+  wallet.timetable.covers(Math.max(1, cost), nowMs) && !canNeverFit(meter, cost);
+
 /** The refusal that stands while the store has told this isolate not to ask. */
 function pause(wallet: Wallet, check: Check, nowMs: number): Verdict | undefined {
-  const waitMs = canNeverFit(check.meter, check.cost) ? 0 : wallet.pausedForMs(check.cost, nowMs);
-  return waitMs > 0 ? { check, reading: wallet.read(waitMs, nowMs), source: "memory" } : undefined;
+  const pausedMs = canNeverFit(check.meter, check.cost) ? 0 : wallet.pausedForMs(check.cost, nowMs);
+  if (pausedMs === 0) return undefined;
+  const scheduledMs = wallet.timetable.waitMs(check.cost, nowMs);
+  return { check, reading: wallet.read(Math.min(pausedMs, scheduledMs), nowMs), source: "memory" };
 }

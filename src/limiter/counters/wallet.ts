@@ -1,6 +1,7 @@
 import { LEASE_HORIZON_MS } from "../../algorithms/algorithm.ts";
 import { type Lease, type Meter, type Reading, readingOf } from "../../stores/store.ts";
 import { SharedJob } from "../background.ts";
+import { Timetable } from "./timetable.ts";
 
 /** A key that has been asked for less often than this lately is cold, and takes no block. */
 const MIN_REQUESTS = 2.5;
@@ -19,6 +20,8 @@ export interface Block {
 export class Wallet {
   /** Oldest first. A spent block stays until it is handed back. */
   blocks: Block[] = [];
+  /** What a crowded counter lends in place of plain blocks. */
+  timetable = new Timetable();
   readonly meter: Meter;
   /** Runs while a block is on its way. */
   readonly fetching: SharedJob;
@@ -74,6 +77,7 @@ export class Wallet {
     this.#answeredCost = cost;
     this.#answeredAtMs = nowMs;
     const { lease } = reading;
+    if (lease?.schedule) this.timetable.add(lease.schedule, lease, askedAtMs, nowMs);
     if (!lease?.amount) return undefined;
     const block = { lease, expiresAtMs: askedAtMs + lease.lifeMs, left: lease.amount };
     this.blocks.push(block);
@@ -99,7 +103,8 @@ export class Wallet {
   read(waitMs: number, nowMs: number): Reading {
     const { remaining = 0, resetMs = 0, lease } = this.#answer ?? {};
     return readingOf(waitMs, {
-      remaining: waitMs > 0 ? 0 : remaining - (lease?.amount ?? 0) + this.left(nowMs),
+      remaining:
+        waitMs > 0 ? 0 : remaining - (lease?.amount ?? 0) + this.left(nowMs) + this.timetable.left(nowMs),
       resetMs: Math.max(waitMs, resetMs - (nowMs - this.#answeredAtMs)),
     });
   }

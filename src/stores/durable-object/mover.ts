@@ -88,7 +88,8 @@ export class Mover {
   async resume(): Promise<void> {
     const { isSending, state } = this.#holdings;
     if (isSending) await this.send();
-    else if (state.fanout && (state.arrived || this.isLongSinceMove)) await this.#mergeIfQuiet().catch(() => {});
+    else if (state.fanout && (state.arrived || this.isLongSinceMove))
+      await this.#mergeIfQuiet().catch(() => {});
   }
 
   /** Sends what is left to send. It ends early if a receiver fails, and the next call or alarm takes it up again. */
