@@ -5,6 +5,9 @@ const FAILURES_TO_STOP_CALLING = 3;
 /** An object that is overloaded says so within a few seconds, and one that was restarted is back as soon. */
 const SILENCE_IS_OUTAGE_MS = 10_000;
 
+/** Failures say nothing of how a shard is doing once this long has passed without a call. */
+const FAILURES_STAND_MS = 60_000;
+
 /** For this long after a sign of overload, batches gather for longer. */
 const OVERLOAD_STANDS_MS = 2_000;
 const FIRST_GATHER_MS = 50;
@@ -15,15 +18,18 @@ const SLOW_CALL_MS = 500;
 
 const LONG_AGO = Number.NEGATIVE_INFINITY;
 
+const isLongAgo = (sinceMs: number | undefined, nowMs: number): boolean =>
+  nowMs - (sinceMs ?? nowMs) >= SILENCE_IS_OUTAGE_MS;
+
 /** Why a store gave no answer. The message is safe to log: it holds no key. */
 export class StoreFailure extends Error {
   override readonly name = "StoreFailure";
   /**
    * - `outage`: the store is down.
    * - `overload`: it has more to do than it can, or has just been restarted. The call may have run.
-   * - `refused`: the same, and the call is known not to have run, so it may be sent again.
+   * - `not-run`: the same, and the call is known not to have run, so it may be sent again.
    */
-  readonly kind: "outage" | "overload" | "refused";
+  readonly kind: "outage" | "overload" | "not-run";
 
   constructor(kind: StoreFailure["kind"], message: string) {
     super(message);
@@ -43,6 +49,7 @@ export class Health {
   #failures = 0;
   #probes = 0;
   #probeAtMs = 0;
+  #sentAtMs = 0;
   #outage: StoreFailure | undefined;
   /** When the first call went out since the shard last answered or said that it is overloaded. */
   #silentSinceMs: number | undefined;
@@ -59,8 +66,9 @@ export class Health {
 
   /** The failure to answer with in place of a call. During an outage one call goes for each pause, as a probe. */
   block(nowMs: number): StoreFailure | undefined {
+    if (nowMs - this.#sentAtMs > FAILURES_STAND_MS) this.#forgetFailures();
     if (!this.#outage && nowMs < this.#pausedUntilMs)
-      return new StoreFailure("refused", "The store is answering too slowly.");
+      return new StoreFailure("not-run", "The store is answering too slowly.");
     if (!this.#outage || nowMs < this.#probeAtMs) return this.#outage;
     this.#probeAtMs = nowMs + pauseMs(++this.#probes);
     return undefined;
@@ -78,6 +86,7 @@ export class Health {
   }
 
   sent(nowMs: number): void {
+    this.#sentAtMs = nowMs;
     this.#silentSinceMs ??= nowMs;
     this.#waitingSinceMs ??= nowMs;
   }
@@ -103,30 +112,31 @@ export class Health {
     if (overloaded === true || /too many subrequests/i.test(message)) {
       this.#noteAlive("overloaded");
       this.#noteOverload(nowMs);
-      return new StoreFailure("refused", message);
+      return new StoreFailure("not-run", message);
     }
     const failures = ++this.#failures;
     // An overloaded object may also fail in other ways.
     const mayPass = retryable || durableObjectReset || this.#lastReply === "overloaded";
-    const hasLasted = failures >= FAILURES_TO_STOP_CALLING && this.#isSilent(nowMs);
+    const hasLasted = failures >= FAILURES_TO_STOP_CALLING && isLongAgo(this.#silentSinceMs, nowMs);
     return mayPass && !hasLasted ? new StoreFailure("overload", message) : this.#noteOutage(message, nowMs);
   }
 
   timedOut(message: string, nowMs: number): StoreFailure {
     this.#failures++;
-    if (this.#outage || this.#isSilent(nowMs)) return this.#noteOutage(message, nowMs);
+    // An earlier error does not count here: a slow reply after one is still only slow.
+    if (this.#outage || isLongAgo(this.#waitingSinceMs, nowMs)) return this.#noteOutage(message, nowMs);
     this.#noteOverload(nowMs);
     const repeats = ++this.#timeouts - FAILURES_TO_STOP_CALLING;
     if (repeats >= 0) this.#pausedUntilMs = nowMs + pauseMs(Math.min(repeats, 1));
     return new StoreFailure("overload", message);
   }
 
-  #isSilent(nowMs: number): boolean {
-    return nowMs - (this.#silentSinceMs ?? nowMs) >= SILENCE_IS_OUTAGE_MS;
-  }
-
   #noteAlive(reply: "answer" | "overloaded"): void {
     this.#lastReply = reply;
+    this.#forgetFailures();
+  }
+
+  #forgetFailures(): void {
     this.#failures = this.#probes = 0;
     this.#outage = this.#silentSinceMs = this.#waitingSinceMs = undefined;
   }

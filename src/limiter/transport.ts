@@ -13,8 +13,8 @@ const GATHER_MS = 1;
 /** A batch still unsent this long after its time has lost the request that was to send it. */
 const ABANDONED_AFTER_MS = 100;
 
-/** With less time left than this, an operation is not sent again: it might be charged after its request was refused. */
-const SHORTEST_TRY_MS = 100;
+/** With less of its time left than this, an operation is not sent again: it might be charged after its request was refused. */
+const SHORTEST_TRY_SHARE = 0.1;
 
 /** This many redirects lead to any object. More mean that a move is under way, and is given time to end. */
 const PROMPT_REDIRECTS = 6;
@@ -107,14 +107,14 @@ export class Transport {
         isLate = true;
         return this.#timedOut(shard, batch, context);
       });
-      if (Array.isArray(answer) || (answer && (answer.kind !== "refused" || delivery.givesUpEarly)))
+      if (Array.isArray(answer) || (answer && (answer.kind !== "not-run" || delivery.givesUpEarly)))
         return answer;
       const pauseMs = tries > PROMPT_REDIRECTS ? MOVE_PAUSE_MS : 0;
       if (pauseMs > 0) await sleep(pauseMs);
       // Time that was surely spent counts even under a test's clock, which may stand still.
       if (this.#now() === startedAtMs) untilMs -= pauseMs + batch.gatherMs;
-      if (untilMs - this.#now() < SHORTEST_TRY_MS)
-        return answer ?? new StoreFailure("refused", "The key is being moved to another object.");
+      if (untilMs - this.#now() < this.#deadlineMs * SHORTEST_TRY_SHARE)
+        return answer ?? new StoreFailure("not-run", "The key is being moved to another object.");
     }
   }
 
