@@ -23,7 +23,7 @@ const LONGEST_BUCKET_LIFE_MS = 4_000;
 const BURST_REQUESTS = 10;
 
 /** The part of the spare quota that is lent. The rest is for requests that go to the store. */
-const SPARE_LENT = 0.6;
+const SPARE_LENT = 0.3;
 
 /** Quota that may be spent between two times on the store's clock. A refund names it by `stamp`. */
 export type ScheduledBlock = [fromMs: number, untilMs: number, amount: number, stamp: number];
@@ -39,6 +39,7 @@ export interface Claim {
   readonly share: number;
   /** Its part of the limit when there is more than enough. */
   readonly spareShare: number;
+  /** What no block may take: the share of higher priorities, and room for requests that go to the store. */
   readonly keep: number;
 }
 

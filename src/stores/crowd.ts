@@ -1,4 +1,4 @@
-import { LEASE_HORIZON_MS } from "../algorithms/algorithm.ts";
+import { capacity, LEASE_HORIZON_MS } from "../algorithms/algorithm.ts";
 import type { Claim } from "../algorithms/schedule.ts";
 import type { Item } from "./store.ts";
 
@@ -11,9 +11,16 @@ const FEWEST_REQUESTS_SCHEDULED = 125;
 /** The rest of a scarce limit goes to requests that reach the object, where none of it is left unspent. */
 const SHARE_SCHEDULED = 0.95;
 
+/**
+ * Chance alone takes some isolates past their blocks in every window, so no schedule may book this part of
+ * the limit. It is no more than paced calls can spend.
+ */
+const SHARE_UNBOOKED = 0.15;
+const MOST_REQUESTS_UNBOOKED = 300;
+
 /** Plain blocks waste less, so schedules begin only once calls run this far ahead of 330 a second. */
 const CALL_SPACING_MS = 3;
-const MOST_BACKLOG_MS = 300;
+const MOST_BACKLOG_MS = 600;
 
 const SCHEDULE_MS = 8_000;
 
@@ -94,7 +101,12 @@ export class Crowd {
     const least = this.#ownPerMs ? unitsPerMs : average * this.#members.size;
     const share = (SHARE_SCHEDULED * unitsPerMs) / Math.max(this.#rivalsPerMs, least);
     const spareShare = unitsPerMs / Math.max(this.#totalPerMs, least);
-    return { fromMs, untilMs, unitsPerMs, cost, share, spareShare, keep: meter.keep ?? 0 };
+    const { keep = 0 } = meter;
+    const unbooked = Math.min(
+      (capacity(meter) - keep) * SHARE_UNBOOKED,
+      (MOST_REQUESTS_UNBOOKED * cost * meter.windowMs) / 1_000,
+    );
+    return { fromMs, untilMs, unitsPerMs, cost, share, spareShare, keep: keep + Math.floor(unbooked) };
   }
 
   get #cost(): number {

@@ -73,10 +73,7 @@ describe.each(LEASABLE)("leased %s", (algorithm) => {
       requestsPerSecond: (second) => [600, 600, 0, 0, 0, 9000][Math.floor(second * 2) % 6],
       rules: site({ algorithm, limit: 800, window: "1s" }),
     });
-    // A request whose reply was lost is decided by the local count, which promises no bound.
-    const answered = requests.filter(({ degraded }) => !degraded);
-    expect(answered.length).toBeGreaterThan(requests.length * 0.98);
-    expect(largestExcess(answered, { algorithm, limit: 800, windowMs: 1000 })).toBeLessThanOrEqual(1e-6);
+    expect(largestExcess(requests, { algorithm, limit: 800, windowMs: 1000 })).toBeLessThanOrEqual(1e-6);
     expect(admitted(requests)).toBeGreaterThan(5000);
   });
 
@@ -122,7 +119,6 @@ test.each(["leased", "eventual"])(
 
 test.each([
   ["sliding-window", 1000, 100],
-  ["sliding-window", 5000, 300],
   ["fixed-window", 1000, 32],
   ["token-bucket", 100, 50],
   ["token-bucket", 1000, 100],
@@ -143,13 +139,18 @@ test.each([
   },
 );
 
+// Plain blocks would need 1,500 calls a second here, so the isolates must first be given schedules.
+test("a site-wide 5,000 a second, over 300 isolates, refuses under a hundredth at seven tenths once settled", async () => {
+  const rules = site({ algorithm: "sliding-window", limit: 5000, window: "1s" });
+  const { requests } = await simulate({ ...crowd, isolates: 300, requestsPerSecond: 3500, rules });
+  const steady = lastSixSeconds(requests);
+  expect(steady.length - admitted(steady)).toBeLessThan(steady.length / 100);
+});
+
 test("a crowd on other leased keys does not pause this one", () => {
   const pacer = new Pacer();
-  const pauseFor = (subject) =>
-    pacer.pace([{ subject, items: [{ meter: { id: "m" } }] }], [[{ lease: { scarce: true } }]], 1e6)[0][0]
-      .lease.pauseMs;
-  for (let call = 0; call < 500; call++) pauseFor("crowded");
-  expect([pauseFor("crowded"), pauseFor("quiet")]).toEqual([1600, undefined]);
+  for (let call = 0; call < 600; call++) pacer.takeTurn("crowded", 1e6);
+  expect([pacer.takeTurn("crowded", 1e6), pacer.takeTurn("quiet", 1e6)]).toEqual([1600, -400]);
 });
 
 test("a cold key costs one call, as under exact", async () => {
