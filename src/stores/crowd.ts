@@ -50,23 +50,30 @@ export class Crowd {
   #totalPerMs = 0;
   #rivalsPerMs = 0;
   #ownPerMs = 0;
+  /** The members of that very priority. */
+  #peers = 0;
+  #peersPerMs = 0;
 
   /** Takes note of an isolate's demand. The other methods then answer about this isolate. */
   note(isolate: number, { meter: { keep = 0 }, cost, block = 0 }: Item, nowMs: number): void {
     if (cost > 0) this.#usualCost += (cost - this.#usualCost) / (this.#usualCost ? 16 : 1);
     const key = `${isolate} ${keep}`;
-    const stated = block / LEASE_HORIZON_MS;
     const known = this.#members.get(key)?.unitsPerMs ?? 0;
+    // An isolate states no demand while it awaits a block or has a new limit, so then its last one only fades.
+    const stated = block / LEASE_HORIZON_MS || known * 0.6;
     // A small change is mostly chance, and following it would make equal isolates' shares unequal.
     const isSimilar = stated < 2 * known && known < 2 * stated;
     this.#ownPerMs = isSimilar ? known + (stated - known) / 3 : stated;
     this.#members.set(key, { unitsPerMs: this.#ownPerMs, keep, heardAtMs: nowMs });
-    this.#totalPerMs = this.#rivalsPerMs = 0;
+    this.#totalPerMs = this.#rivalsPerMs = this.#peers = this.#peersPerMs = 0;
     for (const [each, member] of this.#members) {
       if (nowMs - member.heardAtMs > SCHEDULE_MS + ABSENCE_MS) this.#members.delete(each);
       else {
         this.#totalPerMs += member.unitsPerMs;
         if (member.keep <= keep) this.#rivalsPerMs += member.unitsPerMs;
+        if (member.keep !== keep) continue;
+        this.#peers++;
+        this.#peersPerMs += member.unitsPerMs;
       }
     }
     if (this.#members.size === 1) this.#formedAtMs = nowMs;
@@ -95,10 +102,10 @@ export class Crowd {
     const fromMs = topsUp ? nowMs : Math.max(nowMs, stamp);
     if (untilMs - fromMs < SHORTEST_SCHEDULE_MS / 2) return undefined;
     // An isolate whose demand is unknown, or differs from the average only by chance, is taken to be an average one.
-    const average = Math.max(this.#totalPerMs / this.#members.size, cost / LEASE_HORIZON_MS);
+    const average = Math.max(this.#peersPerMs / this.#peers, cost / LEASE_HORIZON_MS);
     const standsOut = this.#ownPerMs > 0 && (this.#ownPerMs > 2 * average || average > 2 * this.#ownPerMs);
     const unitsPerMs = standsOut ? this.#ownPerMs : average;
-    const least = this.#ownPerMs ? unitsPerMs : average * this.#members.size;
+    const least = this.#ownPerMs ? unitsPerMs : average * this.#peers;
     const share = (SHARE_SCHEDULED * unitsPerMs) / Math.max(this.#rivalsPerMs, least);
     const spareShare = unitsPerMs / Math.max(this.#totalPerMs, least);
     const { keep = 0 } = meter;

@@ -1,4 +1,5 @@
 import QuickLRU from "quick-lru";
+import type { Booking } from "../algorithms/bookings.ts";
 import { planSchedule } from "../algorithms/schedule.ts";
 import { Callers } from "./callers.ts";
 import { Counter, type Records } from "./counter.ts";
@@ -11,6 +12,15 @@ const MAX_CROWDS = 100;
 
 /** Plain blocks serve this many isolates, and fewer in proportion where a window is shorter than a second. */
 const MOST_CALLERS_ON_BLOCKS = 48;
+
+/** The bookings without the blocks that an isolate has given up. One that has begun is charged, and stays so. */
+const cancel = (bookings: readonly Booking[], items: readonly Item[]): Booking[] =>
+  bookings.flatMap(([fromMs, amount, lifeMs]): Booking[] => {
+    let left = amount;
+    for (const { stamp, block, cost } of items)
+      if (stamp === fromMs && (lifeMs === 0 || block === -lifeMs)) left -= cost;
+    return left > 0 ? [[fromMs, left, lifeMs]] : [];
+  });
 
 /** The ledger of an object that many isolates call. It tells them how many they are, and paces their leases. */
 export class SharedLedger {
@@ -25,7 +35,7 @@ export class SharedLedger {
     isolate: number | undefined,
     nowMs: number,
   ): Reading[][] {
-    // A call takes one turn at a counter, however many of its operations share it.
+    // A call takes one turn for a counter's priority, however many of its operations share it.
     const pausesMs = new Map<string, number>();
     return operations.map((operation) => {
       const callers = isolate === undefined ? 1 : this.#callers.add(operation.subject, isolate, nowMs);
@@ -39,6 +49,11 @@ export class SharedLedger {
     const counterOf = ({ meter }: Item): Counter => new Counter(records, subject, meter, nowMs);
     if (kind === "return" && operation.items.every(({ block }) => block === 0))
       return operation.items.map((item) => counterOf(item).refundScheduled(item));
+    if (kind === "return" && operation.items.some(({ block = 0 }) => block < 0)) {
+      const counter = counterOf(operation.items[0] as Item);
+      counter.book((_algorithm, _meter, _state, booked) => ({ bookings: cancel(booked, operation.items) }));
+      return operation.items.map(() => counter.read());
+    }
     if (kind !== "charge" || operation.items.every(({ block }) => block === undefined))
       return applyOperation(records, operation, nowMs);
 
@@ -48,12 +63,13 @@ export class SharedLedger {
       const [item, crowd] = [operation.items[index] as Item, crowds[index]];
       if (!reading.lease || !(crowd || reading.lease.scarce)) return reading;
       const key = counterKey(subject, item.meter);
-      const pauseMs = call.pausesMs.get(key) ?? Math.max(0, this.#pacer.takeTurn(key, nowMs));
-      // A call's later operations would ask for the same time again.
-      const isFirst = !call.pausesMs.has(`${key} ${item.meter.keep}`);
-      call.pausesMs.set(key, pauseMs).set(`${key} ${item.meter.keep}`, pauseMs);
+      const { keep = 0 } = item.meter;
+      const earlierMs = call.pausesMs.get(`${key} ${keep}`);
+      const pauseMs = earlierMs ?? Math.max(0, this.#pacer.takeTurn(key, keep, nowMs));
+      call.pausesMs.set(`${key} ${keep}`, pauseMs);
       const lease: Lease = pauseMs > 0 ? { ...reading.lease, pauseMs } : reading.lease;
-      const claim = isFirst && crowd?.claim(item, reading.remaining, pauseMs, nowMs);
+      // A call's later operations would ask for the same time again.
+      const claim = earlierMs === undefined && crowd?.claim(item, reading.remaining, pauseMs, nowMs);
       if (!claim) return { ...reading, lease };
       const counter = counterOf(item);
       const { blocks, endMs } = counter.book((...counted) => planSchedule(...counted, claim));

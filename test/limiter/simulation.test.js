@@ -149,8 +149,8 @@ test("a site-wide 5,000 a second, over 300 isolates, refuses under a hundredth a
 
 test("a crowd on other leased keys does not pause this one", () => {
   const pacer = new Pacer();
-  for (let call = 0; call < 600; call++) pacer.takeTurn("crowded", 1e6);
-  expect([pacer.takeTurn("crowded", 1e6), pacer.takeTurn("quiet", 1e6)]).toEqual([1600, -400]);
+  for (let call = 0; call < 600; call++) pacer.takeTurn("crowded", 0, 1e6);
+  expect([pacer.takeTurn("crowded", 0, 1e6), pacer.takeTurn("quiet", 0, 1e6)]).toEqual([1600, -400]);
 });
 
 test("a cold key costs one call, as under exact", async () => {

@@ -6,7 +6,7 @@ import { StoreFailure } from "../health.ts";
 import type { StoreClient } from "../store-client.ts";
 import type { Consistency, Preparation } from "./consistency.ts";
 import type { Fallback } from "./fallback.ts";
-import { Timetable } from "./timetable.ts";
+import { Timetable, type Unspent } from "./timetable.ts";
 import { type Block, Wallet } from "./wallet.ts";
 
 /** One for each of a rule's priorities, and one for the rest. */
@@ -18,6 +18,7 @@ export class Leased implements Consistency {
   readonly #fallback: Fallback;
   /** A block that was lent to one plan or priority must not be spent by another. */
   #wallets: Wallet[] = [];
+  #rule: Check["rule"] | undefined;
 
   constructor(client: StoreClient, fallback: Fallback) {
     this.#client = client;
@@ -26,6 +27,7 @@ export class Leased implements Consistency {
 
   preview(check: Check, context: Context): Verdict | "covered" | undefined {
     const nowMs = this.#client.now();
+    if (check.rule !== this.#rule) this.#adoptRule(check, context);
     const wallet = this.#walletFor(check);
     wallet.noteDemand(check.cost, nowMs);
     const mayAsk = !wallet.fetching.isRunning && wallet.pausedForMs(0, nowMs) === 0;
@@ -70,12 +72,7 @@ export class Leased implements Consistency {
       if (block.left > 0 ? check.cost > 0 : expectsBlock) this.#end(check, wallet, block, context);
     }
     // What is left of a schedule goes back only with a call that is made anyway.
-    const unspent = timetable.takeUnspent(check.meter.windowMs, askedAtMs);
-    if (unspent.length > 0)
-      this.#return(
-        unspent.map((item) => ({ ...check, ...item, block: 0 })),
-        context,
-      );
+    this.#return(check, timetable.takeUnspent(check.meter.windowMs, askedAtMs), context);
     const receive = (verdict: Verdict | undefined): void => {
       const nowMs = this.#client.now();
       const block = verdict && mayLease && wallet.update(verdict.reading, check.cost, askedAtMs, nowMs);
@@ -100,6 +97,16 @@ export class Leased implements Consistency {
     }
   }
 
+  /** Schedules for an earlier limit will not be spent. Left booked, they would shut everyone out until they end. */
+  #adoptRule(check: Check, context: Context): void {
+    this.#rule = check.rule;
+    for (const wallet of this.#wallets) {
+      if (wallet.meter.terms === check.meter.terms) continue;
+      this.#return(check, wallet.timetable.cancellations, context);
+      wallet.timetable = new Timetable();
+    }
+  }
+
   async #prefetch(spending: Check, context: Context): Promise<void> {
     const { check, receive } = this.prepare({ ...spending, cost: 0 }, context, true);
     const answer = await this.#client.send("charge", [check], context, { inBackground: true });
@@ -116,10 +123,12 @@ export class Leased implements Consistency {
     const isEarly = this.#client.now() < block.expiresAtMs;
     if (block.left === 0 && !(check.meter.burst && isEarly)) return;
     const { amount, stamp, resets } = block.lease;
-    this.#return([{ ...check, cost: block.left, stamp, resets, block: amount }], context);
+    this.#return(check, [{ cost: block.left, stamp, resets, block: amount }], context);
   }
 
-  #return(returned: readonly Check[], context: Context): void {
+  #return(check: Check, unspent: readonly Unspent[], context: Context): void {
+    if (unspent.length === 0) return;
+    const returned = unspent.map((item) => ({ ...check, ...item }));
     context.waitUntil(
       Promise.resolve(this.#client.send("return", returned, context, { inBackground: true })),
     );

@@ -14,11 +14,12 @@ interface TimedBlock {
   left: number;
 }
 
-/** The unspent part of scheduled blocks that have ended, as the item of a return. */
+/** The unspent part of a block, as the item of a return. */
 export interface Unspent {
   cost: number;
   readonly stamp: number;
   readonly resets: number;
+  readonly block: number;
 }
 
 /**
@@ -114,6 +115,16 @@ export class Timetable {
     return left;
   }
 
+  /** What cancels the bookings. Each names its block by when it begins and, as a negative `block`, how long it lasts. */
+  get cancellations(): Unspent[] {
+    return this.#blocks.map(({ fromMs, untilMs, left, resets }) => ({
+      cost: left,
+      stamp: fromMs,
+      resets,
+      block: fromMs - untilMs,
+    }));
+  }
+
   /** Drops the blocks that have surely ended, and returns what is left of those that may still count. */
   takeUnspent(windowMs: number, nowMs: number): Unspent[] {
     const earliestMs = nowMs + this.#leastAheadMs;
@@ -123,7 +134,7 @@ export class Timetable {
       if (untilMs > earliestMs || left === 0 || earliestMs - untilMs > windowMs) continue;
       const last = unspent.at(-1);
       if (last?.stamp === stamp && last.resets === resets) last.cost += left;
-      else unspent.push({ cost: left, stamp, resets });
+      else unspent.push({ cost: left, stamp, resets, block: 0 });
     }
     this.#blocks = this.#blocks.filter(({ untilMs }) => untilMs > earliestMs);
     return unspent;
