@@ -155,16 +155,12 @@ test("a crowd on other leased keys does not pause this one", () => {
 
 test("a cold key costs one call, as under exact", async () => {
   const headers = (index) => ({ "cf-connecting-ip": addressOfKey(index % 40) });
-  const rules = [{ name: "r", limit: 1e6, window: "1m", consistency: "leased" }];
-  const { requests, storeCalls } = await simulate({
-    ...world,
-    uneven: false,
-    requestsPerSecond: 20,
-    seconds: 20,
-    headers,
-    rules,
-  });
-  expect(storeCalls).toBeLessThanOrEqual(requests.length);
+  const callsUnder = async (consistency) => {
+    const rules = [{ name: "r", limit: 1e6, window: "1m", consistency }];
+    const quiet = { ...world, uneven: false, requestsPerSecond: 20, seconds: 20 };
+    return (await simulate({ ...quiet, headers, rules })).storeCalls;
+  };
+  expect(await callsUnder("leased")).toBeLessThanOrEqual(await callsUnder("exact"));
 });
 
 test("eventual overshoots by at most what arrives in two report intervals and two round trips", async () => {
