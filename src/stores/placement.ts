@@ -81,7 +81,7 @@ export const childFor = (subject: string, parent: string, fanout: number): strin
 export const parentOf = (child: string): string => child.slice(0, child.lastIndexOf("."));
 
 /** How many objects its home would have if they had all split as far as this one. */
-export const peersOf = (name: string): number =>
+export const countPeers = (name: string): number =>
   name
     .split(".")
     .slice(1)

@@ -114,7 +114,7 @@ export class CounterShard extends DurableObject<unknown> {
     this.#send();
     if (message.type === "hand-over") await within(HOLD_FOR_HAND_OVER_MS, this.#mover.pieceEnded());
     return JSON.stringify({
-      isSettled: holdings.isSettled && this.#mover.isLongSinceMove,
+      canMerge: holdings.isSettled && this.#mover.isLongSinceMove,
       hasRecords: holdings.state.hadRecords ?? !this.#table.isEmpty,
       sentUpTo: holdings.state.sent?.[0] ?? FIRST,
       callsPerSecond: this.#load.callsPerSecond(Date.now()),

@@ -24,7 +24,7 @@ interface State {
   /** While keys come in: for each sender, the last subject that has arrived. */
   readonly arrived?: Readonly<Record<string, string>>;
   /** A home that has not yet found out which legacy shards there are. */
-  readonly lacksSenders?: boolean;
+  readonly needsSenders?: boolean;
   /** Once keys go out: subjects up to the first have been handed over, and up to the second are no longer served. */
   readonly sent?: readonly [confirmedUpTo: string, frozenUpTo: string];
   readonly hadRecords?: boolean;
@@ -79,7 +79,7 @@ export class Holdings {
   }
 
   get needsSenders(): boolean {
-    return this.role === "home" && (!this.#state || this.#state.lacksSenders === true);
+    return this.role === "home" && (!this.#state || this.#state.needsSenders === true);
   }
 
   get isSending(): boolean {
@@ -89,9 +89,9 @@ export class Holdings {
   /** A subject that is `moving` is in a piece that has left and is not yet known to have arrived. */
   find(subject: string): "here" | "moving" | "elsewhere" {
     if (this.isSettled) return "here";
-    const { sent, arrived, fanout, lacksSenders } = this.state;
+    const { sent, arrived, fanout, needsSenders } = this.state;
     if (sent) return subject > sent[1] ? "here" : subject > sent[0] ? "moving" : "elsewhere";
-    if (!arrived || lacksSenders) return "elsewhere";
+    if (!arrived || needsSenders) return "elsewhere";
     // Rules with different `shards` kept one subject in several legacy shards, so a home waits for them all.
     const upTo = fanout ? arrived[childFor(subject, this.name, fanout)] : this.#arrivedFromAll;
     return subject <= (upTo ?? FIRST) ? "here" : "elsewhere";
@@ -99,9 +99,9 @@ export class Holdings {
 
   /** Where the subjects are that it does not serve. */
   get redirect(): Redirect {
-    const { fanout, sent, lacksSenders } = this.state;
+    const { fanout, sent, needsSenders } = this.state;
     if (fanout) return { to: "children", fanout, upTo: sent?.[0] ?? LAST };
-    if (this.role === "home") return { to: "legacy", after: lacksSenders ? FIRST : this.#arrivedFromAll };
+    if (this.role === "home") return { to: "legacy", after: needsSenders ? FIRST : this.#arrivedFromAll };
     return { to: this.role === "child" ? "parent" : "home" };
   }
 
@@ -187,7 +187,7 @@ export class Holdings {
         this.#save({ moveId, firstMoveId: moveId, arrived: { [from]: FIRST } });
       }
       const isFromLegacy = roleOf(from) === "legacy";
-      if (isFromLegacy && !this.#state) this.#save({ moveId: 0, arrived: {}, lacksSenders: true });
+      if (isFromLegacy && !this.#state) this.#save({ moveId: 0, arrived: {}, needsSenders: true });
       const state = this.#state;
       const isExpected = state?.arrived && (isFromLegacy ? !state.fanout : moveId === state.moveId);
       if (!isExpected || upTo <= (state.arrived?.[from] ?? FIRST)) return;
@@ -223,7 +223,7 @@ export class Holdings {
 
   #saveArrivals(state: Omit<State, "name" | "savedAtMs">): void {
     const isComplete =
-      !state.lacksSenders && Object.values(state.arrived ?? {}).every((upTo) => upTo === LAST);
+      !state.needsSenders && Object.values(state.arrived ?? {}).every((upTo) => upTo === LAST);
     this.#save(isComplete ? { moveId: state.moveId, shards: state.shards } : state);
   }
 

@@ -40,7 +40,7 @@ export type PeerMessage =
 
 export interface Status {
   /** It holds its keys, with no children, and no move under way or just ended. */
-  readonly isSettled: boolean;
+  readonly canMerge: boolean;
   /** For a legacy shard, this stays true after the records have left. */
   readonly hasRecords: boolean;
   readonly sentUpTo: string;

@@ -1,4 +1,4 @@
-import { childrenOf, DEFAULT_LEGACY_SHARDS, legacyShardFor, peersOf } from "../placement.ts";
+import { childrenOf, countPeers, DEFAULT_LEGACY_SHARDS, legacyShardFor } from "../placement.ts";
 import type { Holdings } from "./holdings.ts";
 import {
   type Caller,
@@ -67,7 +67,7 @@ export class Mover {
       /#(keys|addresses)/.test(holdings.name) &&
       Date.now() - this.#askedAtMs >= MERGE_NOTICE_MS;
     const fanout = Math.min(MAX_FANOUT, Math.max(isBusy ? FANOUT : 1, this.#objectsWanted(shards)));
-    if (!canSplit || fanout === 1 || peersOf(holdings.name) >= MAX_PEERS) return false;
+    if (!canSplit || fanout === 1 || countPeers(holdings.name) >= MAX_PEERS) return false;
     holdings.beginSplit(fanout, shards, Date.now());
     return true;
   }
@@ -114,7 +114,7 @@ export class Mover {
     if (!holdings.state.arrived) {
       const statuses = await this.#askAll(children, { type: "status" });
       const callsPerSecond = statuses.reduce((sum, status) => sum + status.callsPerSecond, 0);
-      const isQuiet = statuses.every(({ isSettled }) => isSettled) && callsPerSecond < MERGE_CALLS_PER_SECOND;
+      const isQuiet = statuses.every(({ canMerge }) => canMerge) && callsPerSecond < MERGE_CALLS_PER_SECOND;
       const areWanted =
         children.length <= this.#objectsWanted(Math.max(...statuses.map(({ shards = 1 }) => shards))) &&
         statuses.some(({ hasRecords }) => hasRecords);
@@ -177,7 +177,7 @@ export class Mover {
   }
 
   #objectsWanted(shards = 1): number {
-    return Math.ceil(shards / peersOf(this.#holdings.name));
+    return Math.ceil(shards / countPeers(this.#holdings.name));
   }
 
   #askAll(names: readonly string[], message: PeerMessage): Promise<Status[]> {
