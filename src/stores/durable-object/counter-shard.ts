@@ -108,10 +108,11 @@ export class CounterShard extends DurableObject<unknown> {
     const holdings = this.#holdings;
     holdings.learnName(name);
     if (message.type === "piece") holdings.receive(message, Date.now());
-    else if (message.type === "hand-over") holdings.beginHandOver(message.moveId);
+    else if (message.type === "hand-over") holdings.beginHandOver(message.moveId, Date.now());
     else this.#mover.noteAsked(this.#load.callsPerSecond(Date.now()));
     this.#setAlarm();
     this.#send();
+    if (message.type === "hand-over" && holdings.state.owedMoveId) this.ctx.waitUntil(this.#mover.resume());
     if (message.type === "hand-over") await within(HOLD_FOR_HAND_OVER_MS, this.#mover.pieceEnded());
     return JSON.stringify({
       canMerge: holdings.isSettled && this.#mover.isLongSinceMove,

@@ -28,6 +28,8 @@ interface State {
   /** Once keys go out: subjects up to the first have been handed over, and up to the second are no longer served. */
   readonly sent?: readonly [confirmedUpTo: string, frozenUpTo: string];
   readonly hadRecords?: boolean;
+  /** Its parent's merge, which it joins as soon as it has its own children's keys back. */
+  readonly owedMoveId?: number;
 }
 
 /**
@@ -109,15 +111,22 @@ export class Holdings {
     this.#save({ moveId: this.#nextMoveId(nowMs), fanout, shards, sent: [FIRST, FIRST] });
   }
 
-  beginMerge(nowMs: number): void {
+  beginMerge(nowMs: number, owedMoveId?: number): void {
     const { fanout = 0 } = this.state;
     const arrived = Object.fromEntries(childrenOf(this.name, fanout).map((child) => [child, FIRST]));
-    this.#save({ moveId: this.#nextMoveId(nowMs), fanout, arrived });
+    this.#save({ moveId: this.#nextMoveId(nowMs), fanout, arrived, owedMoveId });
   }
 
   /** Starts to send everything to the parent, or from a legacy shard to the homes. A repeat changes nothing. */
-  beginHandOver(moveId: number): void {
-    if (!this.isSettled || (this.role === "child" && moveId <= (this.state.firstMoveId ?? 0))) return;
+  beginHandOver(moveId: number, nowMs: number): void {
+    const state = this.#state;
+    if (this.role === "child" && moveId <= (state?.firstMoveId ?? 0)) return;
+    // A parent cannot split until its merge ends, so a child that has split meanwhile undoes that, however busy it is.
+    if (state?.fanout && !state.owedMoveId && !this.isSending) {
+      if (state.arrived) this.#save({ ...state, owedMoveId: moveId });
+      else this.beginMerge(nowMs, moveId);
+    }
+    if (!this.isSettled) return;
     const hadRecords = !this.#table.isEmpty;
     // A home asks how far each legacy shard has got, so an empty one has nothing to tell it.
     const upTo = this.role === "legacy" && !hadRecords ? LAST : FIRST;
@@ -224,7 +233,9 @@ export class Holdings {
   #saveArrivals(state: Omit<State, "name" | "savedAtMs">): void {
     const isComplete =
       !state.needsSenders && Object.values(state.arrived ?? {}).every((upTo) => upTo === LAST);
-    this.#save(isComplete ? { moveId: state.moveId, shards: state.shards } : state);
+    const { moveId, shards, owedMoveId } = state;
+    if (!isComplete) this.#save(state);
+    else this.#save(owedMoveId ? { moveId: owedMoveId, shards, sent: [FIRST, FIRST] } : { moveId, shards });
   }
 
   #save(state: Omit<State, "name" | "savedAtMs"> | undefined): void {

@@ -110,15 +110,17 @@ export class Mover {
 
   async #mergeIfQuiet(): Promise<void> {
     const holdings = this.#holdings;
-    const children = childrenOf(holdings.name, holdings.state.fanout ?? 0);
-    if (!holdings.state.arrived) {
+    const { fanout = 0, arrived, moveId } = holdings.state;
+    const children = childrenOf(holdings.name, fanout);
+    if (!arrived) {
       const statuses = await this.#askAll(children, { type: "status" });
       const callsPerSecond = statuses.reduce((sum, status) => sum + status.callsPerSecond, 0);
       const isQuiet = statuses.every(({ canMerge }) => canMerge) && callsPerSecond < MERGE_CALLS_PER_SECOND;
       const areWanted =
         children.length <= this.#objectsWanted(Math.max(...statuses.map(({ shards = 1 }) => shards))) &&
         statuses.some(({ hasRecords }) => hasRecords);
-      if (!isQuiet || areWanted) return;
+      // Its own parent may have made it begin a merge while it waited.
+      if (!isQuiet || areWanted || holdings.state.moveId !== moveId) return;
       holdings.beginMerge(Date.now());
     }
     await this.#askAll(children, { type: "hand-over", moveId: holdings.state.moveId as number });
