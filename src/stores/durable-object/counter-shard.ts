@@ -20,7 +20,7 @@ import { Table } from "./table.ts";
 import { within } from "./timers.ts";
 
 /** A call is held for a move that is about to end, but not so long that its isolate could not try elsewhere. */
-const HOLD_FOR_TAKE_OVER_MS = 700;
+const HOLD_FOR_TAKE_OVER_MS = 350;
 const HOLD_FOR_PIECE_MS = 250;
 
 /** Long enough for a legacy shard with few keys to send them all. */
@@ -84,18 +84,18 @@ export class CounterShard extends DurableObject<unknown> {
   /** Answers for the subjects that are here, and says where to find the rest. */
   async #answerInPart(operations: readonly Operation[], caller: Caller | undefined): Promise<string> {
     const holdings = this.#holdings;
+    const isHere = ({ subject }: Operation): boolean => holdings.find(subject, caller?.via) === "here";
     if (holdings.needsSenders) {
-      const finding = this.#mover.findSenders(caller?.shards).then(() => this.#setAlarm());
-      this.ctx.waitUntil(finding);
-      if (!this.#mover.isHeldUp) await within(HOLD_FOR_TAKE_OVER_MS, finding);
+      const finding = this.#findSenders(caller?.shards);
+      if (!operations.every(isHere)) await within(HOLD_FOR_TAKE_OVER_MS, finding);
       // Until it is known where the keys are, the caller can only ask again.
-      if (holdings.needsSenders && !this.#mover.isHeldUp) return encodeReply(operations.map(() => null));
+      if (this.#mover.hasFoundStrays && !caller?.isForwarded) return encodeReply(operations.map(() => null));
     }
     this.#send();
     if (operations.some(({ subject }) => holdings.find(subject) === "moving"))
       await within(HOLD_FOR_PIECE_MS, this.#mover.pieceEnded());
 
-    const here = operations.filter(({ subject }) => holdings.find(subject) === "here");
+    const here = operations.filter(isHere);
     const redirect = here.length < operations.length ? holdings.redirect : undefined;
     const answers = here.length > 0 ? this.#apply(here, caller) : [];
     const results = operations.map((operation) => answers[here.indexOf(operation)] ?? null);
@@ -107,9 +107,10 @@ export class CounterShard extends DurableObject<unknown> {
   async #answerPeer([, name, message]: [string, string, PeerMessage]): Promise<string> {
     const holdings = this.#holdings;
     holdings.learnName(name);
-    if (message.type === "piece") holdings.receive(message, Date.now());
-    else if (message.type === "hand-over") holdings.beginHandOver(message.moveId, Date.now());
+    if ("lines" in message) await this.#mover.receive(message);
+    else if (message.type === "hand-over") holdings.beginHandOver(message, Date.now());
     else this.#mover.noteAsked(this.#load.callsPerSecond(Date.now()));
+    if (message.type === "piece" && holdings.needsSenders) void this.#findSenders(message.shards);
     this.#setAlarm();
     this.#send();
     if (message.type === "hand-over" && holdings.state.owedMoveId) this.ctx.waitUntil(this.#mover.resume());
@@ -121,6 +122,12 @@ export class CounterShard extends DurableObject<unknown> {
       callsPerSecond: this.#load.callsPerSecond(Date.now()),
       shards: holdings.state.shards,
     } satisfies Status);
+  }
+
+  #findSenders(shards: number | undefined): Promise<void> {
+    const finding = this.#mover.findSenders(shards).then(() => this.#setAlarm());
+    this.ctx.waitUntil(finding);
+    return finding;
   }
 
   #send(): void {

@@ -22,7 +22,7 @@ export class Forwarder {
 
   constructor(name: string, namespace: Namespace) {
     this.#name = name;
-    this.#store = new DurableObjectStore(namespace, { isForwarded: true });
+    this.#store = new DurableObjectStore(namespace, { isForwarded: true, via: name });
   }
 
   /** Fills in the results that are null. It never throws, and never sends an operation again that may have run. */

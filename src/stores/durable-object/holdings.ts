@@ -1,6 +1,6 @@
 import { childFor, childrenOf, homeAfter, homesAfter, parentOf, type Role, roleOf } from "../placement.ts";
-import { subjectOf } from "./lines.ts";
-import { FIRST, LAST, type Piece, type Redirect } from "./messages.ts";
+import { expiryOf, jsonOf, keyOf, subjectOf } from "./lines.ts";
+import { FIRST, type HandOver, LAST, type Piece, type Redirect } from "./messages.ts";
 import type { Table } from "./table.ts";
 
 /** A piece is sent in one call, and its subjects wait until it has arrived. */
@@ -8,6 +8,12 @@ const MAX_PIECE_CHARS = 500_000;
 
 /** An empty home and its legacy shards remember the take-over for this long, since repeating it slows a request. */
 const REMEMBERS_TAKE_OVER_MS = 30 * 86_400_000;
+
+/** How much a record has counted. A bucket or a ticket has no such number, and is judged by its expiry. */
+function countIn(line: string): number {
+  const { used = 0, previous = 0, current = 0 } = JSON.parse(jsonOf(line)) ?? {};
+  return used + previous + current;
+}
 
 /** Stored under the key `node`. Each change to it is durable before any message that depends on it leaves. */
 interface State {
@@ -25,6 +31,8 @@ interface State {
   readonly arrived?: Readonly<Record<string, string>>;
   /** A home that has not yet found out which legacy shards there are. */
   readonly needsSenders?: boolean;
+  /** The legacy shards that a home has yet to look in for records that the rules no longer point to. */
+  readonly unsearched?: readonly [from: number, to: number];
   /** Once keys go out: subjects up to the first have been handed over, and up to the second are no longer served. */
   readonly sent?: readonly [confirmedUpTo: string, frozenUpTo: string];
   readonly hadRecords?: boolean;
@@ -89,22 +97,24 @@ export class Holdings {
   }
 
   /** A subject that is `moving` is in a piece that has left and is not yet known to have arrived. */
-  find(subject: string): "here" | "moving" | "elsewhere" {
+  find(subject: string, via = ""): "here" | "moving" | "elsewhere" {
     if (this.isSettled) return "here";
-    const { sent, arrived, fanout, needsSenders } = this.state;
+    const { sent, arrived, fanout } = this.state;
     if (sent) return subject > sent[1] ? "here" : subject > sent[0] ? "moving" : "elsewhere";
-    if (!arrived || needsSenders) return "elsewhere";
-    // Rules with different `shards` kept one subject in several legacy shards, so a home waits for them all.
-    const upTo = fanout ? arrived[childFor(subject, this.name, fanout)] : this.#arrivedFromAll;
+    if (!arrived) return "elsewhere";
+    // Rules with different `shards` kept one subject in several legacy shards, so only the caller knows which matters.
+    const upTo = fanout
+      ? arrived[childFor(subject, this.name, fanout)]
+      : (arrived[via] ?? this.#arrivedFromAll);
     return subject <= (upTo ?? FIRST) ? "here" : "elsewhere";
   }
 
   /** Where the subjects are that it does not serve. */
   get redirect(): Redirect {
-    const { fanout, sent, needsSenders } = this.state;
+    const { fanout, sent } = this.state;
     if (fanout) return { to: "children", fanout, upTo: sent?.[0] ?? LAST };
-    if (this.role === "home") return { to: "legacy", after: needsSenders ? FIRST : this.#arrivedFromAll };
-    return { to: this.role === "child" ? "parent" : "home" };
+    if (this.role === "home") return { to: "legacy", after: this.#arrivedFromAll };
+    return this.role === "child" ? { to: "parent" } : { to: "home", upTo: sent?.[1] ?? FIRST };
   }
 
   beginSplit(fanout: number, shards: number | undefined, nowMs: number): void {
@@ -118,7 +128,7 @@ export class Holdings {
   }
 
   /** Starts to send everything to the parent, or from a legacy shard to the homes. A repeat changes nothing. */
-  beginHandOver(moveId: number, nowMs: number): void {
+  beginHandOver({ moveId, shards = this.state.shards, areAllEmpty }: HandOver, nowMs: number): void {
     const state = this.#state;
     if (this.role === "child" && moveId <= (state?.firstMoveId ?? 0)) return;
     // A parent cannot split until its merge ends, so a child that has split meanwhile undoes that, however busy it is.
@@ -128,9 +138,9 @@ export class Holdings {
     }
     if (!this.isSettled) return;
     const hadRecords = !this.#table.isEmpty;
-    // A home asks how far each legacy shard has got, so an empty one has nothing to tell it.
-    const upTo = this.role === "legacy" && !hadRecords ? LAST : FIRST;
-    this.#save({ moveId, hadRecords, shards: this.state.shards, sent: [upTo, upTo] });
+    // A new deployment need not wake every home. In an upgrade, even an empty shard serves until all can be reached.
+    const upTo = areAllEmpty && !hadRecords ? LAST : FIRST;
+    this.#save({ moveId, hadRecords, shards, sent: [upTo, upTo] });
   }
 
   noteShards(shards: number | undefined): void {
@@ -138,10 +148,15 @@ export class Holdings {
   }
 
   /** Takes in how far each legacy shard says that it has got. */
-  noteSenders(sentUpTo: ReadonlyMap<string, string>): void {
+  noteSenders(sentUpTo: ReadonlyMap<string, string>, unsearched: State["unsearched"]): void {
     const arrived = { ...this.state.arrived };
     for (const [sender, upTo] of sentUpTo) if (upTo >= (arrived[sender] ?? FIRST)) arrived[sender] = upTo;
     this.#saveArrivals({ moveId: 0, arrived });
+    this.noteUnsearched(unsearched);
+  }
+
+  noteUnsearched(unsearched: State["unsearched"]): void {
+    if (this.#state) this.#save({ ...this.#state, unsearched });
   }
 
   /**
@@ -195,19 +210,64 @@ export class Holdings {
         this.#table.drop();
         this.#save({ moveId, firstMoveId: moveId, arrived: { [from]: FIRST } });
       }
-      const isFromLegacy = roleOf(from) === "legacy";
-      if (isFromLegacy && !this.#state) this.#save({ moveId: 0, arrived: {}, needsSenders: true });
       const state = this.#state;
-      const isExpected = state?.arrived && (isFromLegacy ? !state.fanout : moveId === state.moveId);
-      if (!isExpected || upTo <= (state.arrived?.[from] ?? FIRST)) return;
+      if (!state?.arrived || moveId !== state.moveId || upTo <= (state.arrived[from] ?? FIRST)) return;
       if (lines.length > 0) this.#table.import(lines, nowMs);
       this.#saveArrivals({ ...state, shards, arrived: { ...state.arrived, [from]: upTo } });
     });
   }
 
+  /** Takes a piece at any time, even after the take-over. Returns the lines that are for its children, by child. */
+  receiveLegacy(piece: Piece, nowMs: number): Map<string, string[]> {
+    const { from, upTo, lines } = piece;
+    let rest = new Map<string, string[]>();
+    this.#table.transact(() => {
+      if (!this.#state) this.#save({ moveId: 0, arrived: {}, needsSenders: true });
+      // A repeat would bring back what has been refunded or reset since.
+      if (upTo <= (this.#storage.kv.get<string>(from) ?? FIRST)) return;
+      const state = this.#state as State;
+      if (state.arrived && !state.fanout) {
+        this.#keepLarger(lines, nowMs);
+        this.#saveArrivals({ ...state, arrived: { ...state.arrived, [from]: upTo } });
+      } else rest = this.receiveLate(lines, nowMs);
+      if (rest.size === 0) this.noteReceived(piece);
+    });
+    return rest;
+  }
+
+  /** Kept under the legacy shard's name, since it must outlast every later move. */
+  noteReceived({ from, upTo }: Piece): void {
+    if (upTo > (this.#storage.kv.get<string>(from) ?? FIRST)) this.#storage.kv.put(from, upTo);
+  }
+
+  /** Stores the lines of subjects that it serves, and returns the rest by child. It throws if any are on the move. */
+  receiveLate(lines: readonly string[], nowMs: number): Map<string, string[]> {
+    const byHolder = Map.groupBy(lines, (line) => {
+      const place = this.find(subjectOf(line));
+      if (place === "here") return this.name;
+      if (place === "moving" || !this.state.fanout) throw new Error("These keys are being moved.");
+      return this.#receiverOf(subjectOf(line));
+    });
+    this.#keepLarger(byHolder.get(this.name) ?? [], nowMs);
+    byHolder.delete(this.name);
+    return byHolder;
+  }
+
   /** For when the object's storage is deleted. */
   forget(): void {
     this.#state = undefined;
+  }
+
+  /** A key may have been counted afresh before its old record was found. Unlike a sum, the larger survives a repeat. */
+  #keepLarger(lines: readonly string[], nowMs: number): void {
+    const { fresh = [], larger = [] } = Object.groupBy(lines, (line) => {
+      const here = this.#table.get(keyOf(line));
+      if (!here) return "fresh";
+      const lead = countIn(line) - countIn(here) || expiryOf(line) - expiryOf(here);
+      return expiryOf(line) > nowMs && (lead > 0 || expiryOf(here) <= nowMs) ? "larger" : "smaller";
+    });
+    this.#table.import(fresh, nowMs);
+    this.#table.write(larger, larger.length, nowMs);
   }
 
   #receiverOf(subject: string): string {
@@ -223,7 +283,7 @@ export class Holdings {
   }
 
   get #arrivedFromAll(): string {
-    return Object.values(this.state.arrived ?? {}).sort()[0] ?? FIRST;
+    return this.needsSenders ? FIRST : (Object.values(this.state.arrived ?? {}).sort()[0] ?? FIRST);
   }
 
   #nextMoveId(nowMs: number): number {
@@ -241,6 +301,7 @@ export class Holdings {
   #save(state: Omit<State, "name" | "savedAtMs"> | undefined): void {
     const whole = state && {
       firstMoveId: this.state.firstMoveId,
+      unsearched: this.state.unsearched,
       ...state,
       name: this.name,
       savedAtMs: Date.now(),

@@ -15,6 +15,8 @@ export interface Caller {
   readonly sawOverload?: boolean;
   /** It is a legacy shard, which calls for isolates of the first release. */
   readonly isForwarded?: boolean;
+  /** The legacy shard that kept the counters of this call, and has stopped serving them. */
+  readonly via?: string;
 }
 
 /** Where to look for the subjects that an object did not answer for. */
@@ -22,7 +24,7 @@ export type Redirect =
   | { readonly to: "children"; readonly fanout: number; readonly upTo: string }
   | { readonly to: "parent" }
   | { readonly to: "legacy"; readonly after: string }
-  | { readonly to: "home" };
+  | { readonly to: "home"; readonly upTo: string };
 
 /** The records of all subjects up to `upTo` that the sender has not sent before. A repeat does no harm. */
 export interface Piece {
@@ -34,9 +36,23 @@ export interface Piece {
   readonly shards?: number;
 }
 
+/** Asks a child to send its keys to its parent, or a legacy shard to send them to the homes. */
+export interface HandOver {
+  readonly type: "hand-over";
+  readonly moveId: number;
+  readonly shards?: number;
+  /** No legacy shard had records, as in a new deployment. */
+  readonly areAllEmpty?: boolean;
+}
+
+/** Records from a legacy shard that was found late, on their way down to the children that serve them by now. */
+interface LateRecords {
+  readonly type: "late";
+  readonly lines: readonly string[];
+}
+
 /** What objects send each other. All are answered with a `Status`. */
-export type PeerMessage =
-  Piece | { readonly type: "status" } | { readonly type: "hand-over"; readonly moveId: number };
+export type PeerMessage = Piece | HandOver | LateRecords | { readonly type: "status" };
 
 export interface Status {
   /** It holds its keys, with no children, and no move under way or just ended. */

@@ -1,10 +1,10 @@
-import { childrenOf, countPeers, DEFAULT_LEGACY_SHARDS, legacyShardFor } from "../placement.ts";
+import { childrenOf, countPeers, DEFAULT_LEGACY_SHARDS, legacyShardFor, roleOf } from "../placement.ts";
 import type { Holdings } from "./holdings.ts";
 import {
   type Caller,
   callObject,
-  FIRST,
   isOverloaded,
+  LAST,
   type Namespace,
   type PeerMessage,
   type Piece,
@@ -35,6 +35,13 @@ const RETRY_MS = 50;
 
 const MAX_LEGACY_SHARDS = 10_000;
 
+/** A few keys can lie far apart in many shards, so the background search passes at least this many empty ones. */
+const SEARCH_BEYOND = 64;
+const SEARCH_BATCH = 16;
+
+/** How long a home leaves the legacy shards alone after one has failed, as one does that still runs the first release. */
+const SEARCH_AGAIN_MS = 1_000;
+
 /** Decides when an object's keys should move, and carries the messages that move them. Every step can be repeated. */
 export class Mover {
   readonly #holdings: Holdings;
@@ -42,8 +49,9 @@ export class Mover {
   /** At most one of each is under way. */
   #sending: Promise<void> | undefined;
   #findingSenders: Promise<void> | undefined;
-  /** A legacy shard has failed to answer, as one does that still runs the first release. */
-  isHeldUp = false;
+  /** The search under way has found records beyond `shards`, so callers would pick the wrong legacy shard. */
+  hasFoundStrays = false;
+  #nextSearchAtMs = 0;
   #askedAtMs = Number.NEGATIVE_INFINITY;
   #piece = Promise.withResolvers<void>();
 
@@ -80,6 +88,7 @@ export class Mover {
   /** When `resume` should next be called. */
   dueAtMs(nowMs: number): number {
     const { isSending, state } = this.#holdings;
+    if (state.unsearched) return Math.max(nowMs, this.#nextSearchAtMs);
     if (isSending || (state.fanout && state.arrived)) return nowMs + RESUME_AFTER_MS;
     return state.fanout ? nowMs + ASK_CHILDREN_EVERY_MS : Number.POSITIVE_INFINITY;
   }
@@ -87,9 +96,26 @@ export class Mover {
   /** Goes on with a move that was cut short, or looks at whether the children should be merged. */
   async resume(): Promise<void> {
     const { isSending, state } = this.#holdings;
+    const searching = this.#searchFurther().catch(() => this.#putOffSearch());
     if (isSending) await this.send();
     else if (state.fanout && (state.arrived || this.isLongSinceMove))
       await this.#mergeIfQuiet().catch(() => {});
+    await searching;
+  }
+
+  /** Stores records, or passes them on. It rejects unless all are stored, so that their sender keeps them. */
+  async receive(message: Extract<PeerMessage, { lines: unknown }>): Promise<void> {
+    const holdings = this.#holdings;
+    const passOn = (rest: Map<string, string[]>): Promise<unknown> =>
+      Promise.all(Array.from(rest, ([child, lines]) => this.#ask(child, { type: "late", lines })));
+    if (message.type === "late") await passOn(holdings.receiveLate(message.lines, Date.now()));
+    else if (roleOf(message.from) !== "legacy") holdings.receive(message, Date.now());
+    else {
+      // The legacy shards have begun to hand over, so they all run this release.
+      this.#nextSearchAtMs = 0;
+      await passOn(holdings.receiveLegacy(message, Date.now()));
+      holdings.noteReceived(message);
+    }
   }
 
   /** Sends what is left to send. It ends early if a receiver fails, and the next call or alarm takes it up again. */
@@ -127,36 +153,62 @@ export class Mover {
   }
 
   /** Has the legacy shards send their keys to the homes. It fails quietly while any of them runs the first release. */
-  findSenders(legacyShards = DEFAULT_LEGACY_SHARDS): Promise<void> {
-    this.#findingSenders ??= this.#takeOver(legacyShards)
-      .catch(() => {
-        this.isHeldUp = true;
-      })
+  findSenders(shards: number | undefined): Promise<void> {
+    if (Date.now() < this.#nextSearchAtMs) return Promise.resolve();
+    this.#findingSenders ??= this.#takeOver(shards)
+      .catch(() => this.#putOffSearch())
       .finally(() => {
         this.#findingSenders = undefined;
+        this.hasFoundStrays = false;
       });
     return this.#findingSenders;
   }
 
-  async #takeOver(legacyShards: number): Promise<void> {
-    if (this.isHeldUp) await pause(RESUME_AFTER_MS / 2);
-    const senders: string[] = [];
+  async #takeOver(shards: number | undefined): Promise<void> {
+    const statuses: Status[] = [];
     // The rules may have had more shards than they have now, so the search goes on for as long as it finds records.
     for (
-      let count = Math.max(legacyShards, DEFAULT_LEGACY_SHARDS);
-      senders.length < MAX_LEGACY_SHARDS;
-      count = senders.length
+      let count = Math.max(shards ?? 0, DEFAULT_LEGACY_SHARDS);
+      statuses.length < MAX_LEGACY_SHARDS;
+      count = statuses.length
     ) {
-      const next = Array.from({ length: count }, (_, index) =>
-        legacyShardFor(this.#holdings.name, senders.length + index),
-      );
-      senders.push(...next);
-      if (!(await this.#askAll(next, { type: "status" })).some(({ hasRecords }) => hasRecords)) break;
+      const from = statuses.length;
+      const batch = await this.#askAll(this.#legacyShards(from, count), { type: "status" });
+      statuses.push(...batch);
+      if (!batch.some(({ hasRecords }) => hasRecords)) break;
+      this.hasFoundStrays = from > 0;
     }
-    const statuses = await this.#askAll(senders, { type: "hand-over", moveId: 0 });
-    this.#holdings.noteSenders(
-      new Map(senders.map((sender, index) => [sender, statuses[index]?.sentUpTo ?? FIRST])),
-    );
+    const areAllEmpty = !statuses.some(({ hasRecords }) => hasRecords);
+    const count = statuses.length;
+    const progress = this.#legacyShards(0, count).map(async (sender, index): Promise<[string, string]> => {
+      if (statuses[index]?.sentUpTo === LAST) return [sender, LAST];
+      return [
+        sender,
+        (await this.#ask(sender, { type: "hand-over", moveId: 0, shards, areAllEmpty })).sentUpTo,
+      ];
+    });
+    this.#holdings.noteSenders(new Map(await Promise.all(progress)), [count, count + SEARCH_BEYOND]);
+  }
+
+  /** One step of the search that no request waits for. A shard that it finds sends its pieces late. */
+  async #searchFurther(): Promise<void> {
+    const { unsearched } = this.#holdings.state;
+    if (!unsearched) return;
+    const shards = this.#legacyShards(unsearched[0], SEARCH_BATCH);
+    const statuses = await this.#askAll(shards, { type: "status" });
+    const found = shards.filter((_, index) => statuses[index]?.hasRecords);
+    await this.#askAll(found, { type: "hand-over", moveId: 0 });
+    const from = unsearched[0] + SEARCH_BATCH;
+    const to = found.length > 0 ? 2 * from + SEARCH_BEYOND : unsearched[1];
+    this.#holdings.noteUnsearched(from < Math.min(to, MAX_LEGACY_SHARDS) ? [from, to] : undefined);
+  }
+
+  #putOffSearch(): void {
+    this.#nextSearchAtMs = Date.now() + SEARCH_AGAIN_MS;
+  }
+
+  #legacyShards(from: number, count: number): string[] {
+    return Array.from({ length: count }, (_, index) => legacyShardFor(this.#holdings.name, from + index));
   }
 
   async #sendPieces(): Promise<void> {

@@ -1,6 +1,6 @@
 import QuickLRU from "quick-lru";
 import { childFor, parentOf } from "../placement.ts";
-import type { Redirect } from "./messages.ts";
+import { FIRST, type Redirect } from "./messages.ts";
 
 const MAX_SPLITS_KNOWN = 2_000;
 
@@ -11,6 +11,8 @@ const LEGACY_STANDS_MS = 3_000;
 export class Routes {
   readonly #splits = new QuickLRU<string, { fanout: number; upTo: string }>({ maxSize: MAX_SPLITS_KNOWN });
   readonly #legacy = new Map<string, { after: string; untilMs: number }>();
+  /** For each legacy shard, the last subject that it no longer serves. */
+  readonly #leftUpTo = new Map<string, string>();
 
   /** The object below a home that should hold a subject. */
   follow(home: string, subject: string): string {
@@ -20,15 +22,20 @@ export class Routes {
     return name;
   }
 
-  isStillInLegacyShard(home: string, subject: string): boolean {
+  mayBeInLegacyShard(home: string, subject: string): boolean {
     const legacy = this.#legacy.get(home);
     return legacy !== undefined && subject > legacy.after && Date.now() < legacy.untilMs;
   }
 
+  hasLeft(legacyShard: string, subject: string): boolean {
+    return subject <= (this.#leftUpTo.get(legacyShard) ?? FIRST);
+  }
+
   learn(from: string, redirect: Redirect): void {
+    this.#legacy.delete(from);
     if (redirect.to === "children") this.#splits.set(from, redirect);
     else if (redirect.to === "parent") this.#splits.delete(parentOf(from));
-    else if (redirect.to === "home") this.#legacy.clear();
+    else if (redirect.to === "home") this.#leftUpTo.set(from, redirect.upTo);
     else this.#legacy.set(from, { after: redirect.after, untilMs: Date.now() + LEGACY_STANDS_MS });
   }
 }
