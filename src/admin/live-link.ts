@@ -7,19 +7,23 @@ import {
   CONTROL_PROTOCOL,
   type Deploy,
   PRIMARY,
+  RELAY_LAG_MS,
   type Snapshot,
   type Sync,
   type SyncReply,
 } from "./control/messages.ts";
-import { type Counts, NO_COUNTS } from "./stats/counts.ts";
+import { NO_COUNTS } from "./stats/counts.ts";
 import { writeToAnalytics } from "./stats/exporters.ts";
+import { mergeSteps, packSteps, type SentCounts, type Step, stepStart } from "./stats/steps.ts";
 import { Tally } from "./stats/tally.ts";
 
-const SYNC_EVERY_MS = 3_000;
+/** An operator's change is in force everywhere within 10 s, and the relay's copy may have used part of that. */
+const TRUSTED_FOR_MS = 10_000 - RELAY_LAG_MS;
 
-/** With the relay's lag, rules of this age are at the edge of the promised 10 s, so a request waits for newer. */
-const STALE_AFTER_MS = 8_000;
+/** Each call is billed, so they are as rare as will let the answer arrive while the last one is still trusted. */
+const SYNC_EVERY_MS = 7_000;
 
+const RETRY_AFTER_MS = 2_000;
 const LOAD_DEADLINE_MS = 1_000;
 const DEFAULT_RELAYS = 8;
 
@@ -33,7 +37,12 @@ export class LiveLink implements Link {
   readonly #relay: string;
   #revision = 0;
   #sourceInForce: string;
-  #syncedAtMs = Number.NEGATIVE_INFINITY;
+  #askedAtMs = Number.NEGATIVE_INFINITY;
+  #askedBeforeAtMs = Number.NEGATIVE_INFINITY;
+  #dueAtMs = 0;
+  /** The step that the observer is counting, and those before it that have not been sent. */
+  #stepStartMs = 0;
+  readonly #endedSteps: Step[] = [];
   readonly #loading = new SharedJob(() => Date.now());
   readonly #nextSync = new SharedJob(() => Date.now());
 
@@ -45,13 +54,27 @@ export class LiveLink implements Link {
     this.#relay = `relay/${Math.floor(Math.random() * (Number(env.CONTROL_RELAYS) || DEFAULT_RELAYS))}`;
   }
 
-  refresh(context: Context): Promise<void> | undefined {
-    if (this.#env.ADMIN_TOKEN && Date.now() - this.#syncedAtMs > STALE_AFTER_MS)
-      this.#loading.run(context, LOAD_DEADLINE_MS, () => this.#sync(context));
-    // Never at once, so that the call carries this request's own decision.
-    const waitMs = Math.max(SYNC_EVERY_MS / 3, this.#syncedAtMs + SYNC_EVERY_MS - Date.now());
-    this.#nextSync.schedule(context, waitMs, () => this.#sync(context));
-    return this.#loading.finished();
+  /** A call that fails or is late counts too, so that a control plane that is down holds up few requests. */
+  get trustedUntilMs(): number {
+    if (!this.#env.ADMIN_TOKEN) return Number.POSITIVE_INFINITY;
+    return (this.#loading.isRunning ? this.#askedBeforeAtMs : this.#askedAtMs) + TRUSTED_FOR_MS;
+  }
+
+  refresh(context: Context): void {
+    const nowMs = Date.now();
+    if (stepStart(nowMs) !== this.#stepStartMs) this.#endStep(nowMs);
+    if (nowMs >= this.#dueAtMs) this.#load(context);
+  }
+
+  loaded(): Promise<void> | undefined {
+    return Date.now() < this.trustedUntilMs ? undefined : this.#loading.finished();
+  }
+
+  reportLater(context: Context): void {
+    // A call that is under way has left without the latest counts.
+    this.#nextSync.schedule(context, Math.max(0, this.#dueAtMs - Date.now()), () =>
+      this.#loading.isRunning ? this.reportLater(context) : this.#load(context),
+    );
   }
 
   /** Goes past the relay, so that an operator always acts on the latest. Throws if the primary cannot be reached. */
@@ -59,20 +82,38 @@ export class LiveLink implements Link {
     await this.#exchange((sync) => controlObject(this.#env, PRIMARY).sync(sync), NO_COUNTS, context);
   }
 
+  #endStep(nowMs: number): void {
+    this.#endedSteps.push([this.#stepStartMs, this.observer.take()]);
+    this.#stepStartMs = stepStart(nowMs);
+  }
+
+  #load(context: Context): void {
+    this.#loading.run(context, LOAD_DEADLINE_MS, () => this.#sync(context));
+  }
+
   /** If it fails, the rules in force stay, and the counts are lost. */
   async #sync(context: Context): Promise<void> {
-    this.#syncedAtMs = Date.now();
-    const counts = this.observer.take();
+    const nowMs = Date.now();
+    this.#askedBeforeAtMs = this.#askedAtMs;
+    this.#askedAtMs = nowMs;
+    this.#dueAtMs = nowMs + SYNC_EVERY_MS;
+    this.#endStep(nowMs);
+    const counts = packSteps(mergeSteps(this.#endedSteps.splice(0)));
     try {
       if (this.#env.ANALYTICS) writeToAnalytics(this.#env.ANALYTICS, counts);
       if (this.#env.ADMIN_TOKEN)
         await this.#exchange((sync) => controlObject(this.#env, this.#relay).relay(sync), counts, context);
     } catch (error) {
+      if (this.#askedAtMs === nowMs) this.#dueAtMs = nowMs + RETRY_AFTER_MS;
       this.#deployment.log.record({ event: "sync-failed", detail: (error as Error).message }, context);
     }
   }
 
-  async #exchange(call: (sync: Sync) => Promise<unknown>, counts: Counts, context: Context): Promise<void> {
+  async #exchange(
+    call: (sync: Sync) => Promise<unknown>,
+    counts: SentCounts,
+    context: Context,
+  ): Promise<void> {
     const sync = { protocol: CONTROL_PROTOCOL, deploy: this.#deploy, revision: this.#revision, counts };
     let reply = (await call(sync)) as SyncReply;
     if (reply === "send-source") {

@@ -24,15 +24,14 @@ export function middlewareFor(deployment: Deployment): MiddlewareHandler<RateLim
     if (c.get(hasMet)) return next();
     c.set(hasMet, true as never);
     const context = contextOf(c);
+    let visit!: HonoVisit;
+    const deciding = deployment.decide(c.env as object | undefined, context, (runtime) => {
+      visit = new HonoVisit(c, runtime.rules.addressSettings);
+      return runtime.propose(visit, context);
+    });
     // Awaiting what is no promise would cost a refusal from memory a good part of its time.
-    const starting = deployment.current(c.env as object | undefined, context);
-    const runtime = starting instanceof Promise ? await starting : starting;
+    const { runtime, result } = deciding instanceof Promise ? await deciding : deciding;
     const { rules } = runtime;
-    const visit = new HonoVisit(c, rules.addressSettings);
-    const deciding = runtime.decide(visit, context);
-    // A client that leaves now must not take with it the code that would free its slot.
-    if (rules.hasSlots) context.waitUntil(Promise.resolve(deciding));
-    const result = deciding instanceof Promise ? await deciding : deciding;
 
     const decision = decisionOf(result, rules.config);
     c.set("rateLimit", tighter(c.get("rateLimit"), decision));

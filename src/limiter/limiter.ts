@@ -64,6 +64,16 @@ export class Limiter {
     return attempt(0);
   }
 
+  /** Takes back an admission that will not be used. Not for an idempotent one, which an earlier call may have paid for. */
+  refund({ verdicts, hold }: Pick<Result, "verdicts" | "hold">, context: Context): MaybePromise<unknown> {
+    const held = new Set(hold?.checks.map(({ cacheKey }) => cacheKey));
+    const charged = groupChecks(verdicts.map(({ check }) => check)).map((group) => ({
+      verdicts: verdicts.filter(({ check }) => group.includes(check)),
+      ticket: group.some(({ cacheKey }) => held.has(cacheKey)) ? hold?.ticket : undefined,
+    }));
+    return this.#refund(charged, context);
+  }
+
   /** Says whether the store would pass the checks, and spends nothing. */
   async peek(checks: readonly Check[], context: Context): Promise<Result> {
     const groups = groupChecks(checks.filter((check) => !needsNoCounter(check)));

@@ -8,13 +8,29 @@ import { DurableObjectStore } from "../stores/durable-object/store.ts";
 import { MemoryStore } from "../stores/memory.ts";
 import type { Store, StoreName } from "../stores/store.ts";
 import type { Bindings, Options } from "./options.ts";
+import type { RequestResult } from "./result.ts";
 import { type Observer, Runtime, type RuntimeOptions } from "./runtime.ts";
 
 /** Keeps an isolate's rules current, and takes its numbers away. */
 export interface Link {
   readonly observer: Observer;
-  /** Called for each request. A promise, to be awaited, only if the rules may be out of date. */
-  refresh(context: Context): Promise<void> | undefined;
+  /** From this time on, the rules in force are too old to admit a request by. */
+  readonly trustedUntilMs: number;
+  /** Called for each request. Starts to fetch the rules, if that is due. */
+  refresh(context: Context): void;
+  /** A promise of that fetch's end, only if the rules in force are too old. */
+  loaded(): Promise<void> | undefined;
+  /** Sees to it that what has been counted is sent, even if no other request comes. */
+  reportLater(context: Context): void;
+}
+
+/** Charges a request under a runtime's rules, and concludes nothing. It is called again if they were out of date. */
+export type Propose = (runtime: Runtime) => MaybePromise<RequestResult>;
+
+export interface Decided {
+  /** The one whose rules decided. */
+  readonly runtime: Runtime;
+  readonly result: RequestResult;
 }
 
 export interface DeploymentOptions extends Pick<Options, "upstash" | "log">, Pick<RuntimeOptions, "Tokens"> {
@@ -31,6 +47,9 @@ export class Deployment {
   #counters: Bindings["COUNTERS"];
   #link: Link | undefined;
   #runtime: Runtime | Error | undefined;
+  #exceptionsText = "[]";
+  /** How often the rules or the exceptions have changed. */
+  #changes = 0;
 
   constructor(options: DeploymentOptions) {
     this.#options = options;
@@ -42,9 +61,51 @@ export class Deployment {
     return this.#link;
   }
 
-  /** The runtime for a request, once its rules are recent enough. */
+  /** The runtime, once its rules are recent enough. For work that cannot be undone, and so cannot use `decide`. */
   current(env: object | undefined, context: Context): MaybePromise<Runtime> {
-    return andThen(this.link(env)?.refresh(context), () => this.runtime(env));
+    const link = this.link(env);
+    link?.refresh(context);
+    link?.reportLater(context);
+    return andThen(link?.loaded(), () => this.runtime(env));
+  }
+
+  /**
+   * Decides a request under recent rules. Old ones are nearly always still right, so the request is charged
+   * under them while they are fetched. If they have changed, it is refunded and decided again.
+   */
+  decide(env: object | undefined, context: Context, propose: Propose): MaybePromise<Decided> {
+    const link = this.link(env);
+    const runtime = this.#runtime;
+    // The deployed rules are invalid, but pushed ones may be in force.
+    if (!(runtime instanceof Runtime))
+      return andThen(this.current(env, context), () => this.decide(env, context, propose));
+    link?.refresh(context);
+    const changes = this.#changes;
+    const trustedUntilMs = link?.trustedUntilMs ?? 0;
+    const isTrusted = (): boolean => !link || Date.now() < trustedUntilMs;
+
+    const confirm = async (proposing: MaybePromise<RequestResult>): Promise<Decided> => {
+      // An error may come of old rules too, as when a call names a rule that is new.
+      const [proposed] = await Promise.allSettled([proposing]);
+      link?.refresh(context);
+      await link?.loaded();
+      if (this.#changes === changes) return this.#conclude(runtime, await proposing, context);
+      if (proposed.status === "fulfilled" && proposed.value.outcome === "admitted")
+        await runtime.limiter.refund(proposed.value, context);
+      return this.decide(env, context, propose);
+    };
+
+    const beginsTrusted = isTrusted();
+    // Rules can also grow old during a decision, which may wait for a body or for room.
+    const deciding = beginsTrusted
+      ? andThen(propose(runtime), (result) =>
+          isTrusted() ? this.#conclude(runtime, result, context) : confirm(result),
+        )
+      : confirm(new Promise((resolve) => resolve(propose(runtime))));
+    // A client that leaves now must not take with it the code that would free its slot or refund it.
+    if (deciding instanceof Promise && (runtime.rules.hasSlots || !beginsTrusted))
+      context.waitUntil(deciding.catch(() => {}));
+    return deciding;
   }
 
   /** Throws if the configuration is wrong: the same error each time, without reading it again. */
@@ -68,10 +129,21 @@ export class Deployment {
   replace(config: Config): void {
     const previous = this.#runtime instanceof Runtime ? this.#runtime : undefined;
     this.#runtime = this.build(config, { observer: this.#link?.observer, previous });
+    this.#changes++;
   }
 
   setExceptions(exceptions: readonly Exception[]): void {
     if (this.#runtime instanceof Runtime) this.#runtime.rules.setExceptions(exceptions);
+    const text = JSON.stringify(exceptions);
+    if (text !== this.#exceptionsText) this.#changes++;
+    this.#exceptionsText = text;
+  }
+
+  #conclude(runtime: Runtime, proposed: RequestResult, context: Context): MaybePromise<Decided> {
+    return andThen(runtime.conclude(proposed, context), (result) => {
+      this.#link?.reportLater(context);
+      return { runtime, result };
+    });
   }
 
   #start(env: Bindings): void {

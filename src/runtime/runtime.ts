@@ -86,33 +86,35 @@ export class Runtime {
 
   /** Charges a request under every rule that it matches. */
   decide(visit: Visit, context: Context): MaybePromise<RequestResult> {
+    return andThen(this.propose(visit, context), (result) => this.conclude(result, context));
+  }
+
+  /** The first half of `decide`. Until it is concluded, a refund undoes all that it did. */
+  propose(visit: Visit, context: Context): MaybePromise<RequestResult> {
     const selecting = this.selector.select(visit, context, (checks, readBody) =>
       this.#refuseOrRead(checks, readBody, context),
     );
     return andThen(selecting, (selected) =>
-      "checks" in selected ? this.decideBy(selected, visit, context) : this.#conclude(selected, context),
+      "checks" in selected ? this.#proposeBy(selected, visit, context) : selected,
     );
   }
 
-  decideBy({ checks, adaptive }: Selection, visit: Visit, context: Context): MaybePromise<RequestResult> {
+  #proposeBy({ checks, adaptive }: Selection, visit: Visit, context: Context): MaybePromise<RequestResult> {
     if (visit.lackedAddress) {
       const detail = "Requests with no valid CF-Connecting-IP header share one counter for each rule.";
       this.#log.record({ event: "no-client-address", detail }, context);
     }
     // A flood that is known to be refused is no load on the origin.
-    if (adaptive.length === 0 || this.limiter.knownRefusal(checks)) return this.charge(checks, context);
+    if (adaptive.length === 0 || this.limiter.knownRefusal(checks))
+      return this.limiter.charge(checks, context);
     // Shedding comes before any charge, so that an overload costs the store nothing.
     const shedding = adaptive.map((rule) => this.shedding.decide(rule, visit, context));
-    if (shedding.some(sheds)) return this.#conclude(shed(shedding), context);
-    return andThen(this.limiter.charge(checks, context), (result) =>
-      this.#conclude({ ...result, shedding }, context),
-    );
+    if (shedding.some(sheds)) return shed(shedding);
+    return andThen(this.limiter.charge(checks, context), (result) => ({ ...result, shedding }));
   }
 
   charge(checks: readonly Check[], context: Context, options?: ChargeOptions): MaybePromise<RequestResult> {
-    return andThen(this.limiter.charge(checks, context, options), (result) =>
-      this.#conclude(result, context),
-    );
+    return andThen(this.limiter.charge(checks, context, options), (result) => this.conclude(result, context));
   }
 
   /** Gives counters their whole limit back, and lifts their bans. Throws if the store does not confirm it. */
@@ -140,7 +142,8 @@ export class Runtime {
     return undefined;
   }
 
-  #conclude(decided: RequestResult, context: Context): MaybePromise<RequestResult> {
+  /** Makes a result final: it counts towards bans, and in the logs and the numbers. */
+  conclude(decided: RequestResult, context: Context): MaybePromise<RequestResult> {
     const counting =
       decided.outcome === "admitted" ? decided : countRefusal(this.limiter, decided as Result, context);
     return andThen<RequestResult, RequestResult>(counting, (result) => {

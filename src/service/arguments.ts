@@ -146,6 +146,12 @@ export function readCall(
   return { checks, named, ticket: { id, idempotent: true } };
 }
 
+/** Whether `readCall` would find an idempotency key. It needs no rules, and leaves mistakes to that. */
+export const isIdempotent = (input: LimitRequests, props: Props): boolean =>
+  [props, input]
+    .flat()
+    .some((each) => isMapping(each) && (each as LimitRequest).idempotencyKey !== undefined);
+
 /** The counters that a reset reaches. */
 export const readReset = (rules: RuleSet, input: LimitRequests, props: Props): Check[] =>
   requestsIn(input, props).flatMap((request) => {

@@ -2,8 +2,7 @@ import type { Context } from "../limiter/background.ts";
 import { newTicket } from "../limiter/hold.ts";
 import type { Rule } from "../rules/rule.ts";
 import { type Decision, decisionOf } from "../runtime/decision.ts";
-import type { Deployment } from "../runtime/deployment.ts";
-import type { RequestResult } from "../runtime/result.ts";
+import type { Decided, Deployment, Propose } from "../runtime/deployment.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type {
   Costs,
@@ -14,7 +13,7 @@ import type {
   Reservation,
   WaitOptions,
 } from "./api.ts";
-import { readCall, readHold, readReset, readTimeoutMs } from "./arguments.ts";
+import { isIdempotent, readCall, readHold, readReset, readTimeoutMs } from "./arguments.ts";
 import { writeHoldId } from "./hold-id.ts";
 import { type Method, propsFor } from "./props.ts";
 
@@ -70,21 +69,35 @@ export function serviceOn(Base: Host, deployment: Deployment): ServiceClass {
     }
 
     async check(request: Request): Promise<HeldDecision> {
-      const [runtime] = await this.#begin("check");
+      propsFor("check", this.ctx.props);
       if (!(request instanceof Request)) throw new TypeError("check() takes a Request.");
-      return answer(runtime, await runtime.decide(runtime.visit(request), this.ctx));
+      return answer(
+        await deployment.decide(this.env, this.ctx, (runtime) =>
+          runtime.propose(runtime.visit(request), this.ctx),
+        ),
+      );
     }
 
     async #charge(method: Method, requests: LimitRequests, patienceMs?: number): Promise<HeldDecision> {
-      const [runtime, props] = await this.#begin(method);
-      const { checks, named, ticket: idempotent } = readCall(runtime.rules, requests, props);
-      // Under any other rule, `release` would seem to give back what stays spent.
-      if (method === "acquire" && !named.some(({ spec }) => spec.algorithm === "concurrency"))
-        throw new TypeError(
-          "acquire() needs a rule with algorithm: concurrency. For other rules use limit().",
-        );
-      const ticket = idempotent ?? (method === "reserve" || method === "acquire" ? newTicket() : undefined);
-      return answer(runtime, await runtime.charge(checks, this.ctx, { ticket, patienceMs }), named);
+      const props = propsFor(method, this.ctx.props);
+      let named: readonly Rule[] = [];
+      const propose: Propose = ({ rules, limiter }) => {
+        const call = readCall(rules, requests, props);
+        named = call.named;
+        // Under any other rule, `release` would seem to give back what stays spent.
+        if (method === "acquire" && !named.some(({ spec }) => spec.algorithm === "concurrency"))
+          throw new TypeError(
+            "acquire() needs a rule with algorithm: concurrency. For other rules use limit().",
+          );
+        const ticket =
+          call.ticket ?? (method === "reserve" || method === "acquire" ? newTicket() : undefined);
+        return limiter.charge(call.checks, this.ctx, { ticket, patienceMs });
+      };
+      if (!isIdempotent(requests, props))
+        return answer(await deployment.decide(this.env, this.ctx, propose), named);
+      // A refund might take back what an earlier call paid, so this one waits for the rules first.
+      const runtime = await deployment.current(this.env, this.ctx);
+      return answer({ runtime, result: await runtime.conclude(await propose(runtime), this.ctx) }, named);
     }
 
     async #amend(method: Method, id: string, costs: Costs): Promise<boolean> {
@@ -101,8 +114,7 @@ export function serviceOn(Base: Host, deployment: Deployment): ServiceClass {
 }
 
 async function answer(
-  { limiter, rules }: Runtime,
-  result: RequestResult,
+  { runtime: { limiter, rules }, result }: Decided,
   named?: readonly Rule[],
 ): Promise<HeldDecision> {
   // The store only hands out the time. The wait happens here, so that no object stays awake for it.

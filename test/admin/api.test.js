@@ -204,7 +204,8 @@ describe("numbers", () => {
       ),
     });
     await inTurn(60, (isolate) => world.send("/", { isolate }));
-    await world.eventually(async () =>
+    await world.eventually(async () => {
+      await world.control("runControlAlarms");
       expect((await world.api("GET", "stats")).json).toMatchObject({
         rules: [
           { rule: name, admitted: 5, refused: 55, series: [{ refused: 55 }] },
@@ -212,8 +213,8 @@ describe("numbers", () => {
         ],
         stores: [{ store: "durable-object", calls: 8, failed: 0 }],
         mostRefused: [{ rule: name, subject: "ip:192.0.2.1", refused: 55 }],
-      }),
-    );
+      });
+    });
     await world.pass(7200);
     const { text } = await world.api("GET", "metrics");
     expect(text).toContain('edgelimit_decisions_total{rule="a\\"b\\\\c",outcome="refused"} 55\n');

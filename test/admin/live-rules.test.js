@@ -22,6 +22,22 @@ test("a push is in force on other isolates within 10 s, with counts kept, and ca
   expect([await world.limitAt(1), await origins(world)]).toEqual([2, ["roll-back", "push", "deploy"]]);
 });
 
+test("a request that is decided again keeps its body, and holds one slot", async () => {
+  const rules = (limit) =>
+    JSON.stringify({
+      storeTimeout: "20s",
+      rules: [{ name: "r", key: "body:email", algorithm: "concurrency", limit }],
+    });
+  const handle = (request, response) => request.pipe(response);
+  const world = await startOperated({ isolates: 2, vars: { RULES: rules(5) }, handle });
+  await world.api("PUT", "rules", rules(1));
+  const { status, text } = await world.send("/", { isolate: 1, method: "POST", body: "email=a" });
+  expect([status, text]).toEqual([200, "email=a"]);
+  await world.eventually(async () =>
+    expect((await world.call("peek", { rule: "r", key: "a" })).remaining).toBe(1),
+  );
+});
+
 test("a busy isolate follows in the background, and its requests make no calls of their own", async () => {
   const world = await startOperated({ isolates: 2 });
   await atOnce(30, () => world.limitAt(1));

@@ -73,9 +73,19 @@ export class CounterShard extends RealShard {
 }
 
 const controlCalls = {};
+const controlNames = new Set();
 let controlFault;
 
 export class ControlPlane extends RealControlPlane {
+  constructor(ctx, env) {
+    super(ctx, env);
+    controlNames.add(ctx.id.name);
+  }
+
+  runAlarm() {
+    return this.alarm();
+  }
+
   #note(name) {
     controlCalls[name] = (controlCalls[name] ?? 0) + 1;
     if (controlFault === name) throw new Error("Broken");
@@ -111,6 +121,8 @@ const commands = {
   setControlFault(_env, kind) {
     controlFault = kind;
   },
+  runControlAlarms: (env) =>
+    Promise.all([...controlNames].map((name) => env.CONTROL.getByName(name).runAlarm())),
   controlCalls: () => controlCalls,
   heldOperations: () => held.reduce((sum, call) => sum + call.operations, 0),
   releaseCalls() {

@@ -3,6 +3,7 @@ import type { Exception } from "../../rules/rule.ts";
 import type { AuditEntry, Version } from "../answers.ts";
 import { toPrometheus } from "../stats/exporters.ts";
 import { type Report, reportOn } from "../stats/report.ts";
+import { unpackSteps } from "../stats/steps.ts";
 import { Archive } from "./archive.ts";
 import { CONTROL_PROTOCOL, PRIMARY, type Snapshot, type Sync, type SyncReply } from "./messages.ts";
 import { Registry } from "./registry.ts";
@@ -34,7 +35,7 @@ export class ControlPlane extends DurableObject<AdminBindings> {
 
   relay(sync: Sync): Promise<SyncReply> {
     this.#relay ??= new Relay(
-      this.ctx,
+      this.ctx.storage,
       async (forwarded) => (await controlObject(this.env, PRIMARY).sync(forwarded)) as SyncReply,
     );
     return this.#relay.sync(sync);
@@ -44,10 +45,16 @@ export class ControlPlane extends DurableObject<AdminBindings> {
     if (protocol !== CONTROL_PROTOCOL)
       throw new Error(`The control plane speaks protocol ${CONTROL_PROTOCOL}, not ${protocol}.`);
     const { registry, archive } = this.#primary;
-    archive.add(counts, Date.now());
+    archive.add(unpackSteps(counts, Date.now()), Date.now());
     if (this.env.ALERT_WEBHOOK_URL) this.ctx.waitUntil(archive.alert(this.env.ALERT_WEBHOOK_URL, Date.now()));
     if (!registry.noteDeploy(deploy)) return "send-source";
     return registry.revision > revision ? registry.snapshot() : "unchanged";
+  }
+
+  /** Passes on or saves the counts that are in memory. After a restart there are none. */
+  override async alarm(): Promise<void> {
+    this.#opened?.archive.alarm(Date.now());
+    await this.#relay?.alarm();
   }
 
   /** Null if `expected` is given and is no longer the version in force. */
@@ -94,7 +101,7 @@ export class ControlPlane extends DurableObject<AdminBindings> {
   }
 
   metrics(): string {
-    return toPrometheus(this.#primary.archive.totals);
+    return toPrometheus(this.#primary.archive.savedTotals(Date.now()));
   }
 
   get #primary(): { registry: Registry; archive: Archive } {

@@ -1,8 +1,11 @@
 import type { Exception } from "../../rules/rule.ts";
-import type { Counts } from "../stats/counts.ts";
+import type { SentCounts } from "../stats/steps.ts";
 
 /** Isolates and objects of two releases meet during a deploy. Fields may be added without changing this. */
 export const CONTROL_PROTOCOL = 1;
+
+/** A relay asks the primary at most this often for each deployed Worker, so its answer can be this old. */
+export const RELAY_LAG_MS = 1_000;
 
 /** The rules that shipped with a Worker. */
 export interface Deploy {
@@ -19,7 +22,7 @@ export interface Sync {
   readonly deploy: Deploy;
   /** Of the snapshot that the sender already has. */
   readonly revision: number;
-  readonly counts: Counts;
+  readonly counts: SentCounts;
 }
 
 /** All that is in force. The revision rises with every change. */

@@ -1,5 +1,5 @@
 import { mergeCounts, requestsIn } from "./counts.ts";
-import type { Step } from "./report.ts";
+import type { Step } from "./steps.ts";
 
 const RECENT_MS = 60_000;
 const BEFORE_MS = 900_000;

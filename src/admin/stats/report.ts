@@ -1,10 +1,7 @@
-import { type Counts, LATENCY_BOUNDS_MS, mergeCounts, type RuleCounts, type StoreCounts } from "./counts.ts";
+import { LATENCY_BOUNDS_MS, mergeCounts, type RuleCounts, type StoreCounts } from "./counts.ts";
+import { STEP_MS, type Step, stepStart } from "./steps.ts";
 
-export const STEP_MS = 10_000;
 export const HISTORY_MS = 3_600_000;
-
-/** What was reported during one step. */
-export type Step = readonly [startMs: number, Counts];
 
 export interface StoreSummary {
   readonly store: string;
@@ -33,7 +30,7 @@ export interface Report {
 }
 
 const APPROXIMATE =
-  "Counts arrive up to 5 s late, and an isolate that dies loses its last few seconds. The most refused keys " +
+  "Counts arrive up to 12 s late, and an isolate that dies loses its last few seconds. The most refused keys " +
   "come from each isolate's busiest 50, so their counts can be low.";
 
 function summarise([store, { calls, failed, totalMs, bins }]: readonly [string, StoreCounts]): StoreSummary {
@@ -52,7 +49,7 @@ function summarise([store, { calls, failed, totalMs, bins }]: readonly [string, 
 }
 
 export function reportOn(history: readonly Step[], spanMs: number, nowMs: number): Report {
-  const toMs = nowMs - (nowMs % STEP_MS) + STEP_MS;
+  const toMs = stepStart(nowMs) + STEP_MS;
   const steps = history.filter(([startMs]) => startMs >= toMs - spanMs);
   const { rules, stores, keys } = mergeCounts(steps.map(([, counts]) => counts));
   const points = Map.groupBy(

@@ -1,0 +1,38 @@
+import { expect, test } from "vitest";
+import { startOperated } from "../support/admin.js";
+import { scratch } from "../support/cli.js";
+import { firstRelease } from "../support/release.js";
+import { inTurn } from "../support/time.js";
+
+const released = await firstRelease();
+
+const hasCounted = (world, counts) =>
+  world.eventually(async () => expect((await world.api("GET", "stats")).json.rules).toMatchObject([counts]));
+
+/** A peek counts as nothing, and sets off a report that is due. */
+async function makeReport(world, isolate) {
+  await world.pass(7);
+  await world.controlIsolate(isolate, "call", "LIMITER", "peek", { rule: "r", key: "192.0.2.1" });
+}
+
+test("the first release's numbers open whole, and are added to", async () => {
+  const persist = scratch();
+  const before = await startOperated({ persist, code: () => released });
+  await inTurn(3, () => before.send());
+  await hasCounted(before, { admitted: 2, refused: 1 });
+  await before.stop();
+
+  const after = await startOperated({ persist });
+  await hasCounted(after, { admitted: 2, refused: 1 });
+  await after.send();
+  await makeReport(after, 0);
+  await hasCounted(after, { admitted: 2, refused: 2 });
+  expect((await after.api("GET", "metrics")).text).toContain('{rule="r",outcome="admitted"} 2\n');
+});
+
+test("the first release's objects take this one's reports", async () => {
+  const world = await startOperated({ isolates: 2, code: (index) => index === 0 && released });
+  await inTurn(3, () => world.send("/", { isolate: 1 }));
+  await makeReport(world, 1);
+  await hasCounted(world, { admitted: 2, refused: 1 });
+});
