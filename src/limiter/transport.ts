@@ -7,8 +7,11 @@ import { Health, StoreFailure } from "./health.ts";
 const MAX_BATCH_OPERATIONS = 256;
 const MAX_SHARDS_TRACKED = 2_000;
 
-/** How long a batch waits for more operations, unless its shard is overloaded. It never waits for another's reply. */
+/** The longest that a batch waits for more operations, unless its shard is overloaded. */
 const GATHER_MS = 1;
+
+/** Callers that were answered this lately may be about to ask again. */
+const JUST_ANSWERED_MS = 2;
 
 /** A batch still unsent this long after its time has lost the request that was to send it. */
 const ABANDONED_AFTER_MS = 100;
@@ -50,6 +53,8 @@ interface Batch {
   readonly underWay: SharedJob;
   /** Lets the request that sent it end. */
   readonly finish: () => void;
+  /** Ends its wait for more operations. */
+  hurry?: () => void;
   sentAtMs?: number;
   /** Set once a request has given up on it. */
   timeout?: StoreFailure;
@@ -70,6 +75,9 @@ export class Transport {
   readonly #onCall: OnCall;
   readonly #shards = new QuickLRU<string, Shard>({ maxSize: MAX_SHARDS_TRACKED });
   readonly #batches = new Set<Batch>();
+  /** How many operations were under way when the last answer came. No batch waits for more than that. */
+  #lastCrowd = 0;
+  #answeredAtMs = 0;
 
   constructor(store: Store, deadlineMs: number, now: () => number, onCall: OnCall) {
     this.#store = store;
@@ -127,6 +135,7 @@ export class Transport {
       shard.gathering.isRunning
     ) {
       open.entries.push(entry);
+      this.#hurryIfAllHere();
       return open;
     }
     const nowMs = this.#now();
@@ -135,7 +144,9 @@ export class Transport {
       shard.health.gatherMs(nowMs) * (0.5 + Math.random() / 2),
       (entry.untilMs - nowMs) / 2,
     );
-    const gatherMs = Math.max(reliefMs, inBackground || this.#isBusy() ? GATHER_MS : 0);
+    const expectsMore =
+      this.#countUnderWay() > 0 || (this.#lastCrowd > 1 && nowMs - this.#answeredAtMs <= JUST_ANSWERED_MS);
+    const gatherMs = Math.max(reliefMs, inBackground || expectsMore ? GATHER_MS : 0);
     const { promise: finished, resolve: finish } = Promise.withResolvers<void>();
     const batch: Batch = { entries: [entry], gatherMs, underWay: new SharedJob(this.#now), finish };
     this.#batches.add(batch);
@@ -144,6 +155,7 @@ export class Transport {
       void this.#deliver(shard, batch).then(finish);
       return finished;
     });
+    this.#hurryIfAllHere();
     return batch;
   }
 
@@ -152,7 +164,13 @@ export class Transport {
     if (gatherMs > 0) {
       shard.batch = batch;
       const gathered = shard.gathering.begin(gatherMs + ABANDONED_AFTER_MS);
-      await sleep(gatherMs);
+      await awaitShared<void>(
+        (hurry) => {
+          batch.hurry = hurry;
+        },
+        gatherMs,
+        () => {},
+      );
       gathered();
     }
     const { name, health } = shard;
@@ -172,6 +190,8 @@ export class Transport {
     } catch (error) {
       answers = Array(entries.length).fill(health.threw(error, this.#now()));
     } finally {
+      this.#lastCrowd = this.#countUnderWay();
+      this.#answeredAtMs = this.#now();
       this.#batches.delete(batch);
     }
     if (!batch.timeout) this.#onCall(this.#now() - sentAtMs, answers[0] instanceof StoreFailure);
@@ -196,12 +216,24 @@ export class Transport {
   }
 
   /** A batch whose request was killed never ends, and is dropped here once its time is up. */
-  #isBusy(): boolean {
+  #countUnderWay(): number {
+    let operations = 0;
     for (const batch of this.#batches) {
-      if (batch.underWay.isRunning) return true;
-      this.#batches.delete(batch);
+      if (batch.underWay.isRunning) operations += batch.entries.length;
+      else this.#batches.delete(batch);
     }
-    return false;
+    return operations;
+  }
+
+  /** Sends what has gathered once as many are waiting as were last time, so that a few callers never sit out the timer. */
+  #hurryIfAllHere(): void {
+    let waiting = 0;
+    for (const { entries, sentAtMs } of this.#batches) {
+      if (sentAtMs !== undefined) return;
+      waiting += entries.length;
+    }
+    if (this.#lastCrowd < 2 || waiting < this.#lastCrowd) return;
+    for (const batch of this.#batches) if (batch.gatherMs <= GATHER_MS) batch.hurry?.();
   }
 
   #locate({ subject }: Operation, placement: Placement | undefined): string {
