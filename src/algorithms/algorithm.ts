@@ -64,7 +64,7 @@ export interface Leasing<S extends State> {
   lifeMs(state: S, policy: Policy): number;
   /** The largest block that it will lend now, if it has a bound of its own. */
   room?(state: S, policy: Policy): number;
-  lend(state: S, policy: Policy, amount: number): [state: S, stamp: number];
+  lend(state: S, policy: Policy, amount: number, lifeMs: number): [state: S, stamp: number];
   /** Ends a lease of `amount`, of which `unused` was not spent. */
   end(state: S, policy: Policy, amount: number, unused: number, stamp: number): S;
   /** Takes a scheduled block, which can be spent from now on for `lifeMs`. */

@@ -3,8 +3,8 @@ import { type Algorithm, capacity, LEASE_LIFE_MS, type Policy, type State } from
 /** A lease counts for this much longer than it can be spent, so that its return can arrive in time. */
 export const LEASE_MARGIN_MS = 1_000;
 
-/** Leases that end within one such step share an entry, which keeps the list short for any number of isolates. */
-export const LEASE_STEP_MS = 500;
+/** Leases that end within one such step of their life share an entry, which keeps the list short. */
+export const STEPS_PER_LIFE = 10;
 
 type Out = readonly [untilMs: number, amount: number];
 
@@ -14,6 +14,19 @@ const total = (leases: readonly Out[] = []): number => leases.reduce((sum, [, am
 
 const attach = <S>(state: S, leases: readonly Out[] | undefined): Lending<S> =>
   (leases?.length ? { ...state, leases } : state) as Lending<S>;
+
+/** The list stays in order of time. */
+function withLease<S>(state: Lending<S>, untilMs: number, amount: number): Lending<S> {
+  const { leases = [] } = state;
+  const place = leases.findLastIndex(([otherMs]) => otherMs <= untilMs);
+  const before = leases[place];
+  return attach(
+    state,
+    before?.[0] === untilMs
+      ? leases.with(place, [untilMs, before[1] + amount])
+      : leases.toSpliced(place + 1, 0, [untilMs, amount]),
+  );
+}
 
 /**
  * Lets a bucket lend tokens. While they are out they count against the burst and do not refill: if they
@@ -56,28 +69,13 @@ export function withBucketLeases<S extends State>(bucket: Algorithm<S>): Algorit
       // Blocks shrink as more is out, and leave a quarter of the burst for isolates that hold none.
       room: (state, policy) => Math.max(0, Math.floor((capacity(policy) * 0.75 - total(state.leases)) / 8)),
 
-      lend(state, _policy, amount) {
-        const stamp =
-          Math.ceil((state.atMs + LEASE_LIFE_MS + LEASE_MARGIN_MS) / LEASE_STEP_MS) * LEASE_STEP_MS;
-        const { leases = [] } = state;
-        const last = leases.at(-1);
-        const out: Out[] =
-          last?.[0] === stamp ? leases.with(-1, [stamp, last[1] + amount]) : [...leases, [stamp, amount]];
-        return [{ ...state, leases: out }, stamp];
+      lend(state, _policy, amount, lifeMs) {
+        const stepMs = Math.ceil(lifeMs / STEPS_PER_LIFE);
+        const stamp = Math.ceil((state.atMs + lifeMs + LEASE_MARGIN_MS) / stepMs) * stepMs;
+        return [withLease(state, stamp, amount), stamp];
       },
 
-      book(state, _policy, amount, lifeMs) {
-        const untilMs = state.atMs + lifeMs;
-        const { leases = [] } = state;
-        const place = leases.findLastIndex(([otherMs]) => otherMs <= untilMs);
-        const before = leases[place];
-        return attach(
-          state,
-          before?.[0] === untilMs
-            ? leases.with(place, [untilMs, before[1] + amount])
-            : leases.toSpliced(place + 1, 0, [untilMs, amount]),
-        );
-      },
+      book: (state, _policy, amount, lifeMs) => withLease(state, state.atMs + lifeMs, amount),
 
       // A bucket that stays in use never makes up for a charge.
       countsUntilMs: () => Number.POSITIVE_INFINITY,

@@ -14,6 +14,8 @@ export interface CountingRule extends Location {
   /** Its name in the logs and the numbers. */
   readonly reportedName: string;
   readonly consistency: "exact" | "leased" | "eventual";
+  /** What a leased rule takes: loans that last for the window, leases that last for seconds, or both. */
+  readonly lending: "loans" | "leases" | "loans-and-leases";
   readonly onStoreError: "local" | "allow" | "deny";
   /** Whether it guards against floods from one address, where a rough count is better than refusing everyone. */
   readonly isFloodGuard: boolean;

@@ -1,5 +1,6 @@
 import QuickLRU from "quick-lru";
 import { algorithms } from "../algorithms/index.ts";
+import { LONGEST_WINDOW_FOR_LOANS_MS, SMALLEST_LIMIT_FOR_LOANS } from "../algorithms/loans.ts";
 import type { Check, CountingRule } from "../limiter/check.ts";
 import { all, andThen, type MaybePromise } from "../limiter/maybe-promise.ts";
 import type { Ban } from "../stores/ban.ts";
@@ -17,7 +18,6 @@ import type { RuleSpec, Tier } from "./schema/rule.ts";
 import { readCost } from "./schema/values.ts";
 
 const MAX_METERS_KEPT = 200;
-const LONGEST_FLOOD_WINDOW_MS = 3_600_000;
 
 /** An operator's ban or override of one key under one rule. It lives outside the rules, and expires. */
 export interface Exception {
@@ -47,6 +47,7 @@ export class Rule implements CountingRule {
   readonly store: StoreName;
   readonly placement: Placement | undefined;
   readonly consistency: CountingRule["consistency"];
+  readonly lending: CountingRule["lending"];
   readonly onStoreError: CountingRule["onStoreError"];
   readonly isFloodGuard: boolean;
   readonly waitMs: number;
@@ -80,8 +81,6 @@ export class Rule implements CountingRule {
       store === "durable-object"
         ? { kind: spec.placement ?? "shared", shards: spec.shards ?? config.shards, region, jurisdiction }
         : undefined;
-    // A global key meets one object with all of a site's traffic, which it can carry only through leases.
-    this.consistency = spec.consistency ?? (key[0]?.kind === "global" && canLease ? "leased" : "exact");
     this.onStoreError = spec.onStoreError;
     this.waitMs = spec.wait ?? 0;
     this.settlesLater =
@@ -89,11 +88,17 @@ export class Rule implements CountingRule {
       spec.count !== undefined ||
       typeof cost === "string" ||
       typeof cost === "object";
-    this.isFloodGuard =
-      key.every(({ kind }) => kind === "ip") &&
-      canLease &&
-      Number(window) <= LONGEST_FLOOD_WINDOW_MS &&
-      !(spec.consistency === "exact" || ban || this.settlesLater);
+    const isAddress = key.every(({ kind }) => kind === "ip");
+    const isGlobal = key[0]?.kind === "global";
+    // A loan would let a banned key go on for the rest of its window.
+    const suitsLoans = canLease && Number(window) <= LONGEST_WINDOW_FOR_LOANS_MS && !ban && !isGlobal;
+    this.isFloodGuard = isAddress && suitsLoans && spec.consistency !== "exact" && !this.settlesLater;
+    // A limit that code computes may be large. Each client's own is looked at again before a loan.
+    const isLarge = typeof spec.limit !== "number" || spec.limit >= SMALLEST_LIMIT_FOR_LOANS;
+    // A global key meets one object with all of a site's traffic, which it can carry only through leases.
+    const leasesByDefault = (isGlobal && canLease) || (this.isFloodGuard && isLarge);
+    this.consistency = spec.consistency ?? (leasesByDefault ? "leased" : "exact");
+    this.lending = suitsLoans ? (isAddress ? "loans" : "loans-and-leases") : "leases";
     this.width = widthOf(key);
     this.ban =
       ban && !spec.shadow
@@ -105,7 +110,7 @@ export class Rule implements CountingRule {
     this.cost = typeof cost === "number" ? cost : (spec.estimate ?? 1);
     this.#keysOf = compileKey(spec);
     this.#id = id;
-    this.#cacheId = [id, this.consistency, store, ...Object.values(this.placement ?? {})].join(" ");
+    this.#cacheId = [id, store, ...Object.values(this.placement ?? {})].join(" ");
     this.#plans = new Map(Object.entries(spec.plans ?? {}));
     this.#overrides = new Map(
       Object.entries(spec.overrides ?? {}).map(([text, tier]) => [

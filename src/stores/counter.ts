@@ -1,6 +1,7 @@
 import { type Algorithm, LONGEST_WAIT_MS, type State, usefulLease } from "../algorithms/algorithm.ts";
 import { afterBooking, type Booking, Forecast } from "../algorithms/bookings.ts";
 import { algorithms } from "../algorithms/index.ts";
+import { type Lent, LOAN_SHARE, largestLoan, loanLifeMs, type Repayment } from "../algorithms/loans.ts";
 import {
   canNeverFit,
   counterKey,
@@ -23,7 +24,7 @@ export interface Records {
 }
 
 /** Bookings are stored with the state, earliest first, and only while there are some. */
-type Stored = State & { readonly bookings?: readonly Booking[] };
+type Stored = State & { readonly bookings?: readonly Booking[]; readonly lent?: Lent };
 
 /** One subject's count under one meter, at one instant. Each change is written through to the records. */
 export class Counter {
@@ -36,6 +37,7 @@ export class Counter {
   #state: State;
   #bookings: readonly Booking[] | undefined;
   #forecast: Forecast | undefined;
+  #lent: Lent | undefined;
 
   constructor(records: Records, subject: string, meter: Meter, nowMs: number) {
     this.meter = meter;
@@ -49,6 +51,7 @@ export class Counter {
     const atMs = Math.max(nowMs, stored?.atMs ?? 0);
     const state = stored?.bookings ? this.#takeDue(stored, stored.bookings, atMs) : stored;
     this.#state = algorithms[meter.algorithm].advance(state, meter, atMs);
+    this.#lent = stored?.lent;
   }
 
   waitMs(cost: number): number {
@@ -104,7 +107,7 @@ export class Counter {
     const amount = charged ? Math.min(useful, affordable) : 0;
     const lease = { amount, stamp: 0, resets: 0, lifeMs, scarce: answer.waitMs !== 0 || affordable < useful };
     if (amount === 0) return { ...answer, lease };
-    const [state, stamp] = leasing.lend(this.#state, meter, amount);
+    const [state, stamp] = leasing.lend(this.#state, meter, amount, lifeMs);
     // The block is charged here but not yet spent, so the isolate that asked still counts it as remaining.
     return {
       ...this.#save(state),
@@ -123,6 +126,42 @@ export class Counter {
       stamp,
     );
     return state ? this.#save(state) : this.read();
+  }
+
+  /** Adds a loan to the answer to a charge that was made, unless the limit is near or too much is out. */
+  withLoan(answer: Reading, wanted: number): Reading {
+    const { meter } = this;
+    const algorithm = algorithms[meter.algorithm];
+    const { leasing } = algorithm;
+    const state = this.#state;
+    const lent = algorithm.advance(this.#lent?.state, meter, state.atMs);
+    const affordable = Math.floor(answer.remaining / LEASE_SHARE);
+    const room = Math.floor(algorithm.remaining(lent, meter) / LOAN_SHARE);
+    const amount = Math.min(wanted, affordable, largestLoan(room));
+    if (!leasing || amount <= 0) return answer;
+    const lifeMs = loanLifeMs(leasing, state, meter);
+    const id = this.#lent?.id ?? Math.max(state.atMs, (this.resets ?? 0) + 1);
+    this.#lent = { id, state: leasing.lend(lent, meter, amount * LOAN_SHARE, lifeMs)[0] };
+    const [charged, stamp] = leasing.lend(state, meter, amount, lifeMs);
+    this.#save(charged);
+    return { ...answer, loan: { amount, stamp, lifeMs, lentId: id, state } };
+  }
+
+  /** Ends `amount` of a loan, of which `unused` was not spent. */
+  endLoan({ stamp, lentId }: Repayment, amount: number, unused: number): void {
+    const { meter } = this;
+    const algorithm = algorithms[meter.algorithm];
+    if (!algorithm.leasing || this.#lent?.id !== lentId) return;
+    const lent = algorithm.advance(this.#lent.state, meter, this.#state.atMs);
+    const counted = amount * LOAN_SHARE;
+    this.#lent = { id: lentId, state: algorithm.leasing.end(lent, meter, counted, counted, stamp) };
+    this.#save(algorithm.leasing.end(this.#state, meter, amount, unused, stamp));
+  }
+
+  /** Takes as spent an amount that may have been spent, or lent, with no record. */
+  chargeUnrecorded(amount: number): void {
+    const { leasing } = algorithms[this.meter.algorithm];
+    if (leasing) this.#save(leasing.book(this.#state, this.meter, amount, this.meter.windowMs));
   }
 
   /** Stores the bookings that `plan` makes of the present ones. */
@@ -150,6 +189,7 @@ export class Counter {
 
   /** Bookings outlast a reset, since their isolates will still spend them. */
   reset(): Reading {
+    this.#lent = undefined;
     this.#records.set(
       this.#resetKey,
       Math.max(this.#nowMs, (this.resets ?? 0) + 1),
@@ -163,7 +203,8 @@ export class Counter {
   }
 
   get #stored(): Stored {
-    return this.#bookings ? { ...this.#state, bookings: this.#bookings } : this.#state;
+    if (!this.#bookings && !this.#lent) return this.#state;
+    return { ...this.#state, bookings: this.#bookings, lent: this.#lent };
   }
 
   get #future(): Forecast | undefined {

@@ -1,6 +1,14 @@
 import { addSample, type Pool } from "../algorithms/adaptive.ts";
+import type { Repayment } from "../algorithms/loans.ts";
 import { Counter, type Records } from "./counter.ts";
-import { counterKey, type Operation, type PoolOperation, type Reading, readingOf } from "./store.ts";
+import {
+  counterKey,
+  type Meter,
+  type Operation,
+  type PoolOperation,
+  type Reading,
+  readingOf,
+} from "./store.ts";
 import { type CounterItem, StoredTicket } from "./tickets.ts";
 
 /** How long what was learnt about an origin outlasts its traffic. */
@@ -11,12 +19,15 @@ export function applyOperation(records: Records, operation: Operation, nowMs: nu
   if (operation.kind === "pool") return [addToPool(records, operation, nowMs)];
   const { kind, subject, items, ticket } = operation;
   const stored = ticket && new StoredTicket(records, subject, ticket, nowMs);
-  const counters = items.map(({ meter, cost, stamp = 0, block, resets = 0 }) => ({
+  for (const { meter, borrowing } of kind === "charge" || kind === "peek" ? items : [])
+    if (borrowing?.repayment) repay(records, subject, meter, borrowing.repayment, nowMs);
+  const counters = items.map(({ meter, cost, stamp = 0, block, resets = 0, borrowing }) => ({
     counter: new Counter(records, subject, meter, nowMs),
     cost,
     stamp,
     block,
     resets,
+    wantedLoan: borrowing?.wanted ?? 0,
   }));
   switch (kind) {
     case "charge":
@@ -42,6 +53,14 @@ export function applyOperation(records: Records, operation: Operation, nowMs: nu
   }
 }
 
+/** Each part is entered as of when it was spent, or as soon after as the counter's later changes allow. */
+function repay(records: Records, subject: string, meter: Meter, repayment: Repayment, nowMs: number): void {
+  const { amount, unused, recent, lentAtMs, recentAtMs } = repayment;
+  const counterAt = (atMs: number): Counter => new Counter(records, subject, meter, Math.min(atMs, nowMs));
+  if (amount > recent) counterAt(lentAtMs).endLoan(repayment, amount - recent, unused);
+  if (recent > 0) counterAt(recentAtMs).endLoan(repayment, recent, 0);
+}
+
 function addToPool(records: Records, operation: PoolOperation, nowMs: number): Reading {
   const key = counterKey(operation.subject, operation);
   const state = addSample(records.get(key) as Pool | undefined, operation.sample, nowMs);
@@ -50,15 +69,18 @@ function addToPool(records: Records, operation: PoolOperation, nowMs: number): R
 }
 
 function chargeAll(
-  counters: readonly (CounterItem & { block?: number })[],
+  counters: readonly (CounterItem & { block?: number; wantedLoan: number })[],
   stored: StoredTicket | undefined,
 ): Reading[] {
   const waitsMs = counters.map(({ counter, cost }) => counter.waitMs(cost));
   const admitted = counters.every(({ counter }, index) => waitsMs[index] === 0 || counter.meter.shadow);
-  const readings = counters.map(({ counter, cost, block }, index) => {
+  const readings = counters.map(({ counter, cost, block, wantedLoan }, index) => {
     const charged = admitted && waitsMs[index] === 0;
     const reading = charged ? counter.charge(cost) : counter.read(waitsMs[index]);
-    return block === undefined ? reading : counter.lend(reading, block, charged);
+    const leased = block === undefined ? reading : counter.lend(reading, block, charged);
+    // An isolate that shares a key under short leases needs a loan only while it gets none of those.
+    const takesLoan = charged && wantedLoan > 0 && !leased.lease?.amount && !leased.lease?.scarce;
+    return takesLoan ? counter.withLoan(leased, wantedLoan) : leased;
   });
   if (admitted) stored?.open(counters, readings);
   return readings;

@@ -1,5 +1,6 @@
 import type { Sample } from "../algorithms/adaptive.ts";
 import {
+  type Borrowing,
   type Item,
   itemsOf,
   type Meter,
@@ -19,7 +20,14 @@ import {
  */
 type Version = 1 | 2;
 
-type WireItem = [meterIndex: number, cost: number, stamp: number, block?: number, resets?: number];
+type WireItem = [
+  meterIndex: number,
+  cost: number,
+  stamp: number,
+  block?: number | null,
+  resets?: number,
+  borrowing?: Borrowing,
+];
 type WireOperation = [
   kind: Operation["kind"],
   subject: string,
@@ -35,7 +43,7 @@ type WireReading = [
   waitMs: number | null,
   stamp: number,
   delayMs: number,
-  extra?: Pick<Reading, "lease" | "state" | "callers">,
+  extra?: Pick<Reading, "lease" | "loan" | "state" | "callers">,
 ];
 
 /** Each meter is sent once, however many items use it. */
@@ -47,10 +55,11 @@ export function metersOf(operations: readonly Operation[]): Meter[] {
 
 export function encodeCall(operations: readonly Operation[], version: Version = 1, caller?: object): string {
   const meters = metersOf(operations);
-  const encodeItem = ({ meter, cost, stamp = 0, block, resets = 0 }: Item): WireItem =>
-    block === undefined
-      ? [meters.indexOf(meter), cost, stamp]
-      : [meters.indexOf(meter), cost, stamp, block, resets];
+  const encodeItem = ({ meter, cost, stamp = 0, block, resets = 0, borrowing }: Item): WireItem => {
+    const index = meters.indexOf(meter);
+    if (borrowing) return [index, cost, stamp, block, resets, borrowing];
+    return block === undefined ? [index, cost, stamp] : [index, cost, stamp, block, resets];
+  };
   const encoded = operations.map((operation): WireOperation => {
     if (operation.kind === "pool") {
       // Protocol 1 names a pool as it names a counter, by the id of a meter.
@@ -69,12 +78,13 @@ export function decodeCall<Caller>(message: string): { operations: Operation[]; 
     throw new Error(`This object speaks protocols 1 and 2, and was called with ${version}.`);
   }
   const operations = encoded.map(([kind, subject, wireItems, ticket, sample]): Operation => {
-    const items = wireItems.map(([meterIndex, cost, stamp, block, resets]) => ({
+    const items = wireItems.map(([meterIndex, cost, stamp, block, resets, borrowing]) => ({
       meter: meters[meterIndex] as Meter,
       cost,
       stamp,
-      block,
+      block: block ?? undefined,
       resets,
+      borrowing,
     }));
     return kind === "pool"
       ? { kind, subject, id: (items[0] as Item).meter.id, sample: sample as Sample }
@@ -92,11 +102,12 @@ export function encodeReply(results: readonly (Reading[] | null)[], redirect?: o
     stamp,
     delayMs,
     lease,
+    loan,
     state,
     callers,
   }: Reading): WireReading =>
-    lease || state || callers
-      ? [remaining, resetMs, waitMs, stamp, delayMs, { lease, state, callers }]
+    lease || loan || state || callers
+      ? [remaining, resetMs, waitMs, stamp, delayMs, { lease, loan, state, callers }]
       : [remaining, resetMs, waitMs, stamp, delayMs];
   const encoded = results.map((readings) => readings?.map(encode) ?? null);
   return JSON.stringify(redirect ? [...encoded, redirect] : encoded);

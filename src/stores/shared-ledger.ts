@@ -58,7 +58,11 @@ export class SharedLedger {
       return applyOperation(records, operation, nowMs);
 
     const crowds = operation.items.map((item) => this.#crowdFor(subject, item, call, nowMs));
-    const items = operation.items.map((item, index) => (crowds[index] ? { ...item, block: 0 } : item));
+    const items = operation.items.map((item, index) =>
+      crowds[index]
+        ? { ...item, block: 0, borrowing: item.borrowing && { ...item.borrowing, wanted: 0 } }
+        : item,
+    );
     return applyOperation(records, { ...operation, items }, nowMs).map((reading, index) => {
       const [item, crowd] = [operation.items[index] as Item, crowds[index]];
       if (!reading.lease || !(crowd || reading.lease.scarce)) return reading;

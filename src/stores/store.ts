@@ -1,5 +1,6 @@
 import type { Sample } from "../algorithms/adaptive.ts";
 import { capacity, type Policy } from "../algorithms/algorithm.ts";
+import type { Loan, Repayment } from "../algorithms/loans.ts";
 import type { ScheduledBlock } from "../algorithms/schedule.ts";
 import type { Placement } from "./placement.ts";
 
@@ -24,10 +25,21 @@ export interface Item {
   readonly cost: number;
   /** For a refund: the `stamp` of the reading that the charge returned. For a leased charge: the `endMs` of the isolate's schedule. */
   readonly stamp?: number;
-  /** For a charge under a leased rule, the block that is wanted beyond the cost. For a return, the block that was lent, or 0 for scheduled blocks. */
+  /**
+   * For a charge under a leased rule, the block that is wanted beyond the cost. For a return, the block that was lent, or 0
+   * for scheduled blocks. A negative one cancels the booking that begins at `stamp` and lasts for that long.
+   */
   readonly block?: number;
   /** For a return: the `resets` of the lease. */
   readonly resets?: number;
+  /** For a charge or a peek. */
+  readonly borrowing?: Borrowing;
+}
+
+export interface Borrowing {
+  /** The loan that is wanted beyond the cost. Absent where the rule takes none, and the item only repays. */
+  readonly wanted?: number;
+  readonly repayment?: Repayment;
 }
 
 /** One atomic step on the records of one subject. */
@@ -95,6 +107,8 @@ export interface Reading {
   readonly delayMs: number;
   /** In answer to an item that wanted a block. */
   readonly lease?: Lease;
+  /** The rest of the reading is as it was before this was lent. */
+  readonly loan?: Loan;
   /** In answer to a report or a sample. */
   readonly state?: unknown;
   /** How many isolates have lately asked about this subject, where the store knows of more than one. */

@@ -225,7 +225,9 @@ describe("a troubled store", () => {
   });
 
   test("clients that disconnect strand nobody in their batches", async () => {
-    const world = await startWorld({ rules: [rule({ limit: 1000, onStoreError: "deny" })] });
+    const world = await startWorld({
+      rules: [rule({ limit: 1000, onStoreError: "deny", consistency: "exact" })],
+    });
     await world.control("setFault", "hold");
     // Whichever request a batch belongs to, it is very likely one of those that leave.
     const leaving = [];

@@ -28,11 +28,14 @@ describe("leased", () => {
     },
   );
 
-  test("a block dies with its window, timed from when it was asked for", async () => {
-    const isolate = startIsolate([leased({ algorithm: "fixed-window", limit: 1e6, window: "2s" })]);
+  test.each([
+    ["a block", "global", 3],
+    ["a loan", "caller", 1],
+  ])("%s dies with its window, timed from when it was asked for", async (_name, key, calls) => {
+    const isolate = startIsolate([leased({ key, algorithm: "fixed-window", limit: 1e6, window: "2s" })]);
     isolate.store.intercept = (run) => run().then((readings) => sleep(200).then(() => readings));
-    await spend(isolate, 4);
-    await advance(1999 - 600);
+    await spend(isolate, calls + 1);
+    await advance(1999 - 200 * calls);
     expect((await settled(isolate.charge())).tightest.source).toBe("lease");
     await advance(1);
     expect((await settled(isolate.charge())).tightest.source).toBe("store");

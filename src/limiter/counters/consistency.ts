@@ -16,8 +16,6 @@ export interface Consistency {
   prepare?(check: Check, context: Context, mayLease: boolean): Preparation;
   /** The store has said that the key is banned. */
   noteBan?(): void;
-  /** The counter has been reset, so nothing held here may be sent to the store. */
-  discard?(): void;
 }
 
 export interface Preparation {
@@ -29,3 +27,26 @@ export interface Preparation {
 
 /** `consistency: exact`: the store decides everything. */
 export const EXACT: Consistency = { preview: () => undefined, take: () => undefined };
+
+/** Spends what `first` holds before what `second` does. Each call to the store asks for both. */
+export const together = (
+  first: Required<Omit<Consistency, "noteBan">>,
+  second: Required<Consistency>,
+): Consistency => ({
+  preview(check, context) {
+    // The second sizes its blocks by all the demand that it sees.
+    const known = second.preview(check, context);
+    return first.preview(check, context) ?? known;
+  },
+  take: (check, context) => first.take(check, context) ?? second.take(check, context),
+  arrival: (check) => first.arrival(check) ?? second.arrival(check),
+  prepare(check, context, mayLease) {
+    const inner = first.prepare(check, context, mayLease);
+    const outer = second.prepare(inner.check, context, mayLease);
+    const receive = (verdict: Verdict | undefined): void => {
+      outer.receive(verdict);
+      inner.receive(verdict);
+    };
+    return { check: outer.check, receive };
+  },
+});

@@ -1,25 +1,18 @@
 import QuickLRU from "quick-lru";
 import type { Ticket } from "../../stores/store.ts";
 import type { Context } from "../background.ts";
-import { type Check, type Group, refuses, type Verdict } from "../check.ts";
+import { type Check, type Group, isDegraded, refuses, type Verdict } from "../check.ts";
 import { StoreFailure } from "../health.ts";
-import { andThen, type MaybePromise } from "../maybe-promise.ts";
+import { all, andThen, type MaybePromise } from "../maybe-promise.ts";
 import type { SendOptions, StoreClient } from "../store-client.ts";
-import { type Consistency, EXACT } from "./consistency.ts";
-import { Eventual } from "./eventual.ts";
-import { Fallback } from "./fallback.ts";
-import { Leased } from "./leased.ts";
-import { Refusals } from "./refusals.ts";
+import type { Consistency } from "./consistency.ts";
+import { Entry } from "./entry.ts";
 
 /** The cache holds from this many to twice as many counters: those that were used last. */
 const MAX_COUNTERS = 10_000;
 
-/** All that an isolate keeps about one counter. */
-interface Entry {
-  readonly consistency: Consistency;
-  readonly refusals: Refusals;
-  readonly fallback: Fallback;
-}
+/** Loans halve as a limit nears, so few tries use them all up. */
+const MAX_TRIES = 8;
 
 /** Decides one group at a time: in this isolate as far as its rules allow, and at the store for the rest. */
 export class Counters {
@@ -39,7 +32,7 @@ export class Counters {
     if (!this.#entries) return [];
     const undecided: Check[] = [];
     for (const check of group) {
-      const known = this.#entryFor(check).consistency.preview(check, context);
+      const known = this.#consistencyOf(check).preview(check, context);
       if (!known) undecided.push(check);
       else if (known !== "covered" && refuses(known)) return [known];
     }
@@ -57,11 +50,14 @@ export class Counters {
   charge(group: Group, context: Context, ticket: Ticket | undefined): MaybePromise<Verdict[]> {
     if (!this.#entries || group.every(({ rule }) => rule.consistency === "exact"))
       return this.ask("charge", group, context, ticket);
-    return ticket ? this.#chargeAtStore(group, context, ticket) : this.#chargeHereFirst(group, context, true);
+    return this.#chargeWithHeld(group, context, ticket, 1);
   }
 
-  /** Puts a question to the store. If that fails, each rule's `onStoreError` decides. */
-  ask(kind: "charge" | "peek", group: Group, context: Context, ticket?: Ticket): MaybePromise<Verdict[]> {
+  /** Puts a question to the store, with any loans handed back. If that fails, each rule's `onStoreError` decides. */
+  ask(kind: "charge" | "peek", given: Group, context: Context, ticket?: Ticket): MaybePromise<Verdict[]> {
+    const group = this.#entries
+      ? given.map((check) => this.#entryFor(check).borrower?.handBack(check) ?? check)
+      : given;
     const askedAtMs = this.#client.now();
     const learn = (verdicts: Verdict[]): Verdict[] => this.learn(verdicts, askedAtMs);
     return andThen(this.#client.send(kind, group, context, { ticket, onLate: learn }), (answer) =>
@@ -95,7 +91,7 @@ export class Counters {
     options: SendOptions = {},
   ): Promise<boolean> {
     for (const { cacheKey } of kind === "reset" ? group : []) {
-      this.#entries?.get(cacheKey)?.consistency.discard?.();
+      this.#entries?.get(cacheKey)?.discard();
       this.#entries?.delete(cacheKey);
     }
     const wasOpenHere = group.map((check) =>
@@ -116,10 +112,10 @@ export class Counters {
     const nowMs = this.#client.now();
     const isRefused = verdicts.some(refuses);
     for (const verdict of verdicts) {
-      const { consistency, refusals, fallback } = this.#entryFor(verdict.check);
+      const { refusals, fallback } = this.#entryFor(verdict.check);
       if (isRefused) refusals.learn(verdict, askedAtMs, nowMs);
       else refusals.clear();
-      if (verdict.isBanned) consistency.noteBan?.();
+      if (verdict.isBanned) this.#consistencyOf(verdict.check).noteBan?.();
       else fallback.learn(verdict.reading);
     }
     return verdicts;
@@ -132,6 +128,7 @@ export class Counters {
     options: SendOptions,
   ): MaybePromise<Verdict[] | StoreFailure> {
     return andThen(this.#client.send(kind, group, context, options), (answer) => {
+      for (const { cacheKey } of group) this.#entries?.get(cacheKey)?.borrower?.expire();
       if (answer instanceof StoreFailure) this.#logFailure(answer, group, context);
       else if (answer[0]?.reading.outcome !== "closed") this.learn(answer, this.#client.now());
       return answer;
@@ -159,11 +156,32 @@ export class Counters {
     return isRefused ? verdicts : undefined;
   }
 
+  /** A call can overtake a loan, and be refused for quota that this isolate has not spent. It then tries again. */
+  #chargeWithHeld(
+    group: Group,
+    context: Context,
+    ticket: Ticket | undefined,
+    tries: number,
+  ): MaybePromise<Verdict[]> {
+    const charging = ticket
+      ? this.#chargeAtStore(group, context, ticket)
+      : this.#chargeHereFirst(group, context, true);
+    return andThen(charging, (verdicts) => {
+      if (tries === MAX_TRIES || !verdicts.some(refuses)) return verdicts;
+      const short = verdicts.filter((verdict) => refuses(verdict) && !isDegraded(verdict));
+      return andThen(
+        all(short.map(({ check }) => this.#entryFor(check).borrower?.hasUnspent())),
+        (haveUnspent) =>
+          haveUnspent.includes(true) ? this.#chargeWithHeld(group, context, ticket, tries + 1) : verdicts,
+      );
+    });
+  }
+
   #chargeHereFirst(group: Group, context: Context, mayWait: boolean): MaybePromise<Verdict[]> {
     const here: Verdict[] = [];
     const rest: Check[] = [];
     for (const check of group) {
-      const verdict = this.#entryFor(check).consistency.take(check, context);
+      const verdict = this.#consistencyOf(check).take(check, context);
       if (verdict) here.push(verdict);
       else rest.push(check);
     }
@@ -175,7 +193,7 @@ export class Counters {
     const [first] = rest;
     if (!first || here.some(refuses)) return conclude([]);
     const allLeased = rest.every(({ rule }) => rule.consistency === "leased");
-    const arrival = mayWait && allLeased && this.#entryFor(first).consistency.arrival?.(first);
+    const arrival = mayWait && allLeased && this.#consistencyOf(first).arrival?.(first);
     if (arrival) {
       this.refund(here, context);
       return arrival.then(() => this.#chargeHereFirst(group, context, false));
@@ -186,9 +204,7 @@ export class Counters {
   }
 
   #chargeAtStore(group: Group, context: Context, ticket?: Ticket): Promise<Verdict[]> {
-    const prepared = group.map((check) =>
-      this.#entryFor(check).consistency.prepare?.(check, context, !ticket),
-    );
+    const prepared = group.map((check) => this.#consistencyOf(check).prepare?.(check, context, !ticket));
     const checks = group.map((check, index) => prepared[index]?.check ?? check);
     const charging = Promise.resolve(this.ask("charge", checks, context, ticket)).then((verdicts) => {
       for (const [index, verdict] of verdicts.entries())
@@ -196,7 +212,7 @@ export class Counters {
       return verdicts;
     });
     // Other requests wait for the block that this brings, so it must arrive even if this client leaves.
-    if (checks.some(({ block }) => block)) context.waitUntil(charging);
+    if (checks.some(({ block, borrowing }) => block || borrowing?.wanted)) context.waitUntil(charging);
     return charging;
   }
 
@@ -223,18 +239,16 @@ export class Counters {
     for (const { rule } of group) this.#client.logFailure(failure, rule.reportedName, context);
   }
 
-  #entryFor({ cacheKey, rule }: Check): Entry {
+  #consistencyOf(check: Check): Consistency {
+    return this.#entryFor(check).consistencyFor(check.rule);
+  }
+
+  #entryFor({ cacheKey }: Check): Entry {
     let entry = this.#entries?.get(cacheKey);
     if (!entry) {
-      const fallback = new Fallback(this.#localShare, this.#client.now);
-      entry = { consistency: this.#consistencyFor(rule, fallback), refusals: new Refusals(), fallback };
+      entry = new Entry(this.#client, this.#localShare);
       this.#entries?.set(cacheKey, entry);
     }
     return entry;
-  }
-
-  #consistencyFor({ consistency }: Check["rule"], fallback: Fallback): Consistency {
-    if (consistency === "leased") return new Leased(this.#client, fallback);
-    return consistency === "eventual" ? new Eventual(this.#client, fallback) : EXACT;
   }
 }

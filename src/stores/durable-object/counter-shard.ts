@@ -3,6 +3,7 @@ import { LONGEST_WAIT_MS } from "../../algorithms/algorithm.ts";
 import { decodeCall, encodeReply } from "../protocol.ts";
 import { SharedLedger } from "../shared-ledger.ts";
 import type { Operation, Reading } from "../store.ts";
+import { collectDebts } from "./debts.ts";
 import { Draft } from "./draft.ts";
 import { Forwarder } from "./forwarder.ts";
 import { Holdings } from "./holdings.ts";
@@ -18,6 +19,7 @@ import {
 import { Mover } from "./mover.ts";
 import { Table } from "./table.ts";
 import { within } from "./timers.ts";
+import { WriteBehind } from "./write-behind.ts";
 
 /** A call is held for a move that is about to end, but not so long that its isolate could not try elsewhere. */
 const HOLD_FOR_TAKE_OVER_MS = 350;
@@ -31,7 +33,8 @@ export class CounterShard extends DurableObject<unknown> {
   readonly #ledger = new SharedLedger();
   readonly #load = new Load();
   readonly #table = new Table(this.ctx.storage);
-  readonly #holdings = new Holdings(this.ctx.id.name, this.ctx.storage, this.#table);
+  readonly #writeBehind = new WriteBehind(this.ctx.storage, this.#table, Date.now());
+  readonly #holdings = new Holdings(this.ctx.id.name, this.ctx.storage, this.#table, this.#writeBehind);
   readonly #mover = new Mover(this.#holdings, () => this.#namespace);
   #forwarder: Forwarder | undefined;
   #alarmAtMs: number | null = null;
@@ -54,9 +57,15 @@ export class CounterShard extends DurableObject<unknown> {
 
   override async alarm(): Promise<void> {
     this.#alarmAtMs = null;
-    this.#table.sweep(Date.now());
+    const wasForReview = this.#writeBehind.isOn && (this.#table.dueAtMs ?? 0) > Date.now();
+    this.#writeBehind.review(Date.now());
+    if (!wasForReview) this.#table.sweep(Date.now());
     await this.#mover.resume();
-    if (this.#table.isEmpty && this.#holdings.canForget(Date.now())) {
+    if (
+      this.#table.isEmpty &&
+      this.#writeBehind.dueAtMs === Infinity &&
+      this.#holdings.canForget(Date.now())
+    ) {
       this.#holdings.forget();
       this.#alarmAtMs = null;
       await this.ctx.storage.deleteAll();
@@ -66,15 +75,18 @@ export class CounterShard extends DurableObject<unknown> {
   /** Nothing here awaits, so the operations are atomic. */
   #apply(operations: readonly Operation[], caller: Caller | undefined): Reading[][] {
     const nowMs = Date.now();
-    const draft = new Draft(this.#table);
+    const draft = new Draft(this.#writeBehind);
+    const { debts } = this.#writeBehind;
+    if (debts) collectDebts(draft, debts, operations, nowMs);
     const results = this.#ledger.apply(
       draft,
       operations,
       caller?.isForwarded ? undefined : caller?.id,
       nowMs,
     );
-    const { lines, subjects } = draft.changes();
-    if (lines.length > 0) this.#table.write(lines, subjects, nowMs);
+    const lines = draft.changedLines;
+    const mayDefer = this.#holdings.isSettled && this.#holdings.role !== "legacy";
+    if (lines.length > 0) this.#writeBehind.write(lines, operations, results, mayDefer, nowMs);
     const splits = caller && this.#mover.adjust(this.#load.add(caller, operations, nowMs), caller);
     if (splits) this.#send();
     if (splits || lines.length > 0) this.#setAlarm();
@@ -137,7 +149,11 @@ export class CounterShard extends DurableObject<unknown> {
   /** Setting an alarm is a row written, so one that is early enough stays as it is. */
   #setAlarm(): void {
     const nowMs = Date.now();
-    const dueAtMs = Math.min(this.#table.dueAtMs ?? this.#holdings.forgetAtMs, this.#mover.dueAtMs(nowMs));
+    const dueAtMs = Math.min(
+      this.#table.dueAtMs ?? this.#holdings.forgetAtMs,
+      this.#mover.dueAtMs(nowMs),
+      this.#writeBehind.dueAtMs,
+    );
     // A stored expiry may lie beyond any date that the runtime accepts.
     const atMs = Math.min(Math.max(dueAtMs, nowMs + 1), nowMs + LONGEST_WAIT_MS);
     if (dueAtMs === Number.POSITIVE_INFINITY || (this.#alarmAtMs !== null && this.#alarmAtMs <= atMs)) return;

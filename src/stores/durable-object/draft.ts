@@ -1,20 +1,23 @@
 import type { Records } from "../counter.ts";
 import { jsonOf, toLine } from "./lines.ts";
-import type { Table } from "./table.ts";
+
+interface Lines {
+  get(key: string): string | undefined;
+}
 
 /** The records that one call touches, each parsed once and written once however often it is used. */
 export class Draft implements Records {
-  readonly #table: Table;
+  readonly #stored: Lines;
   readonly #values = new Map<string, unknown>();
   readonly #changedExpiriesMs = new Map<string, number>();
 
-  constructor(table: Table) {
-    this.#table = table;
+  constructor(stored: Lines) {
+    this.#stored = stored;
   }
 
   get(key: string): unknown {
     if (this.#values.has(key)) return this.#values.get(key);
-    const line = this.#table.get(key);
+    const line = this.#stored.get(key);
     const value: unknown = line && JSON.parse(jsonOf(line));
     this.#values.set(key, value);
     return value;
@@ -25,13 +28,9 @@ export class Draft implements Records {
     this.#changedExpiriesMs.set(key, expiresAtMs);
   }
 
-  changes(): { lines: string[]; subjects: number } {
-    const lines: string[] = [];
-    const subjects = new Set<string>();
-    for (const [key, expiresAtMs] of this.#changedExpiriesMs) {
-      lines.push(toLine(key, expiresAtMs, JSON.stringify(this.#values.get(key))));
-      subjects.add(key.slice(0, key.indexOf(" ")));
-    }
-    return { lines, subjects: subjects.size };
+  get changedLines(): string[] {
+    return Array.from(this.#changedExpiriesMs, ([key, expiresAtMs]) =>
+      toLine(key, expiresAtMs, JSON.stringify(this.#values.get(key))),
+    );
   }
 }

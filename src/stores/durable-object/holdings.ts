@@ -2,6 +2,7 @@ import { childFor, childrenOf, homeAfter, homesAfter, parentOf, type Role, roleO
 import { expiryOf, jsonOf, keyOf, subjectOf } from "./lines.ts";
 import { FIRST, type HandOver, LAST, type Piece, type Redirect } from "./messages.ts";
 import type { Table } from "./table.ts";
+import type { WriteBehind } from "./write-behind.ts";
 
 /** A piece is sent in one call, and its subjects wait until it has arrived. */
 const MAX_PIECE_CHARS = 500_000;
@@ -52,9 +53,16 @@ export class Holdings {
   role: Role = "dedicated";
   readonly #storage: DurableObjectStorage;
   readonly #table: Table;
+  readonly #writeBehind: WriteBehind;
   #state: State | undefined;
 
-  constructor(name: string | undefined, storage: DurableObjectStorage, table: Table) {
+  constructor(
+    name: string | undefined,
+    storage: DurableObjectStorage,
+    table: Table,
+    writeBehind: WriteBehind,
+  ) {
+    this.#writeBehind = writeBehind;
     this.#storage = storage;
     this.#table = table;
     this.#state = storage.kv.get<State>("node");
@@ -185,6 +193,7 @@ export class Holdings {
           from: this.name,
           moveId: state.moveId,
           shards: state.shards,
+          debts: this.#writeBehind.debts,
           upTo,
           lines: linesByReceiver.get(receiver) ?? [],
         },
@@ -203,7 +212,8 @@ export class Holdings {
     });
   }
 
-  receive({ from, moveId, upTo, lines, shards }: Piece, nowMs: number): void {
+  receive({ from, moveId, upTo, lines, shards, debts }: Piece, nowMs: number): void {
+    if (debts) this.#writeBehind.addDebts(debts, nowMs);
     this.#table.transact(() => {
       if (this.role === "child" && from === parentOf(this.name) && moveId > (this.state.firstMoveId ?? 0)) {
         // Anything here is left from a merge that the parent has finished.
@@ -260,6 +270,7 @@ export class Holdings {
 
   /** A key may have been counted afresh before its old record was found. Unlike a sum, the larger survives a repeat. */
   #keepLarger(lines: readonly string[], nowMs: number): void {
+    this.#writeBehind.stop(nowMs);
     const { fresh = [], larger = [] } = Object.groupBy(lines, (line) => {
       const here = this.#table.get(keyOf(line));
       if (!here) return "fresh";
@@ -299,6 +310,8 @@ export class Holdings {
   }
 
   #save(state: Omit<State, "name" | "savedAtMs"> | undefined): void {
+    // Every move begins here, and reads or replaces what the table holds.
+    this.#writeBehind.stop(Date.now());
     const whole = state && {
       firstMoveId: this.state.firstMoveId,
       unsearched: this.state.unsearched,

@@ -1,5 +1,6 @@
 import { locationOf } from "../placement.ts";
 import type { CounterShard } from "./counter-shard.ts";
+import type { Debts } from "./debts.ts";
 
 /** Keys move in the order of their subjects. These sort before and after every subject. */
 export const FIRST = "";
@@ -33,6 +34,8 @@ export interface Piece {
   readonly moveId: number;
   readonly upTo: string;
   readonly lines: readonly string[];
+  /** What any of the sender's counters may still owe from an unclean stop. */
+  readonly debts?: Debts;
   readonly shards?: number;
 }
 

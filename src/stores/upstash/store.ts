@@ -25,10 +25,11 @@ export interface UpstashOptions {
 function keysOf(operations: readonly CounterOperation[]): string[] {
   const keys = new Set<string>();
   for (const { kind, subject, items, ticket } of operations) {
-    for (const { meter, block } of items) {
+    for (const { meter, block, borrowing } of items) {
       const key = KEY_PREFIX + counterKey(subject, meter);
       keys.add(key);
-      if (ticket || block !== undefined || kind === "reset" || kind === "return") keys.add(resetKey(key));
+      if (ticket || borrowing || block !== undefined || kind === "reset" || kind === "return")
+        keys.add(resetKey(key));
     }
     if (ticket) keys.add(KEY_PREFIX + ticketKey(subject, ticket));
   }

@@ -1,5 +1,5 @@
 import { LEASE_LIFE_MS } from "../../../algorithms/algorithm.ts";
-import { LEASE_MARGIN_MS, LEASE_STEP_MS } from "../../../algorithms/bucket-leases.ts";
+import { LEASE_MARGIN_MS, STEPS_PER_LIFE } from "../../../algorithms/bucket-leases.ts";
 import { MAX_LOW_MARKS } from "../../../algorithms/low-marks.ts";
 import { MAX_LOG_LIMIT } from "../../../algorithms/sliding-log.ts";
 import { COLD_DIVISOR } from "../../../algorithms/warmup.ts";
@@ -274,6 +274,7 @@ local bucket = {
 const WINDOW_LEASES = /* lua */ `
 local function with_window_leases(window, left)
   window.life = function(s, m) return min(${LEASE_LIFE_MS}, left(s, m)) end
+  window.left = left
   window.lend = function(s, m, amount)
     window.charge(s, m, amount)
     return window.stamp and window.stamp(s) or s.atMs
@@ -323,11 +324,15 @@ algorithms["token-bucket"] = {
   end,
   life = function() return ${LEASE_LIFE_MS} end,
   room = function(s, m) return max(0, floor((capacity(m) * 0.75 - lent(s)) / 8)) end,
-  lend = function(s, m, amount)
-    local stamp = ceil((s.atMs + ${LEASE_LIFE_MS + LEASE_MARGIN_MS}) / ${LEASE_STEP_MS}) * ${LEASE_STEP_MS}
+  lend = function(s, m, amount, life)
+    local step = ceil(life / ${STEPS_PER_LIFE})
+    local stamp = ceil((s.atMs + life + ${LEASE_MARGIN_MS}) / step) * step
     s.leases = s.leases or {}
-    local last = s.leases[#s.leases]
-    if last and last[1] == stamp then last[2] = last[2] + amount else s.leases[#s.leases + 1] = { stamp, amount } end
+    local place = #s.leases
+    while place > 0 and s.leases[place][1] > stamp do place = place - 1 end
+    local before = s.leases[place]
+    if before and before[1] == stamp then before[2] = before[2] + amount
+    else table.insert(s.leases, place + 1, { stamp, amount }) end
     return stamp
   end,
   end_lease = function(s, m, amount, unused, stamp)

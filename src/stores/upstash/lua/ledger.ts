@@ -4,18 +4,22 @@ import {
   LONGEST_WAIT_MS,
   SMALLEST_LEASE,
 } from "../../../algorithms/algorithm.ts";
+import { LOAN_SHARE } from "../../../algorithms/loans.ts";
 import { LEASE_SHARE, TICKET_LIFE_MS } from "../../store.ts";
 
 /** Mirrors counter.ts. */
 const COUNTER = /* lua */ `
-local function open(subject, meter)
+-- States change in place, and a later operation of this batch may change this one.
+local function copy(state) return cjson.decode(encode(state)) end
+
+local function open(subject, meter, time)
   local key, algorithm = subject .. " " .. meter.id, algorithms[meter.algorithm]
   local stored = get(key)
-  local state = algorithm.advance(stored, meter, max(now, stored and stored.atMs or 0))
-  return { key = key, meter = meter, algorithm = algorithm, state = state }
+  local state = algorithm.advance(stored, meter, max(time, stored and stored.atMs or 0))
+  return { key = key, meter = meter, algorithm = algorithm, state = state, lent = stored and stored.lent }
 end
 
-local function from_now(c, wait) return wait > 0 and min(wait + c.state.atMs - now, ${LONGEST_WAIT_MS}) or 0 end
+local function from_now(c, wait) return wait > 0 and max(0, min(wait + c.state.atMs - now, ${LONGEST_WAIT_MS})) or 0 end
 
 local function wait_for(c, cost)
   cost = cost + (c.meter.keep or 0)
@@ -33,6 +37,7 @@ end
 local function save(c)
   local reading = read(c)
   local retention = c.algorithm.retention and c.algorithm.retention(c.state, c.meter)
+  c.state.lent = c.lent
   set(c.key, c.state, now + (retention and from_now(c, retention) or reading[2]) + (c.meter.warmupMs or 0))
   return reading
 end
@@ -60,7 +65,7 @@ local function lend(c, answer, charged)
   local amount = charged and min(useful, affordable) or 0
   local lease = { amount = amount, stamp = 0, resets = 0, lifeMs = life, scarce = answer[3] ~= 0 or affordable < useful }
   if amount > 0 then
-    lease.stamp = c.algorithm.lend(c.state, c.meter, amount)
+    lease.stamp = c.algorithm.lend(c.state, c.meter, amount, life)
     lease.resets = get(c.key .. " reset") or 0
     local remaining = answer[1]
     answer = save(c)
@@ -76,10 +81,37 @@ local function end_lease(c)
   return save(c)
 end
 
--- A copy, since a later operation of this batch may change the state in place.
+local function with_loan(c, answer)
+  local lease = answer[6] and answer[6].lease
+  if not c.algorithm.lend or c.wanted_loan == 0 or lease and (lease.amount > 0 or lease.scarce) then return answer end
+  local algorithm, meter = c.algorithm, c.meter
+  local lent = algorithm.advance(c.lent and copy(c.lent.state), meter, c.state.atMs)
+  local room = floor(algorithm.remaining(lent, meter) / ${LOAN_SHARE})
+  local amount = min(c.wanted_loan, floor(answer[1] / ${LEASE_SHARE}), ceil(2 * room / 5))
+  if amount <= 0 then return answer end
+  local life = algorithm.left and algorithm.left(c.state, meter) or meter.windowMs
+  local id = c.lent and c.lent.id or max(c.state.atMs, (get(c.key .. " reset") or 0) + 1)
+  c.state.lent = nil
+  local loan = { amount = amount, lifeMs = life, lentId = id, state = copy(c.state) }
+  algorithm.lend(lent, meter, amount * ${LOAN_SHARE}, life)
+  loan.stamp = algorithm.lend(c.state, meter, amount, life)
+  c.lent = { id = id, state = lent }
+  save(c)
+  answer[6] = { lease = lease, loan = loan }
+  return answer
+end
+
+local function end_loan(c, repayment, amount, unused)
+  if not c.algorithm.end_lease or not c.lent or c.lent.id ~= repayment.lentId then return end
+  c.lent.state = c.algorithm.advance(c.lent.state, c.meter, c.state.atMs)
+  c.algorithm.end_lease(c.lent.state, c.meter, amount * ${LOAN_SHARE}, amount * ${LOAN_SHARE}, repayment.stamp)
+  c.algorithm.end_lease(c.state, c.meter, amount, unused, repayment.stamp)
+  save(c)
+end
+
 local function report(c)
   local reading = charge(c, c.cost)
-  reading[6] = { state = cjson.decode(encode(c.state)) }
+  reading[6] = { state = copy(c.state) }
   return reading
 end`;
 
@@ -126,7 +158,7 @@ local function charge_all(lines, key, earlier)
     if not admitted or line.wait ~= 0 then return lend(line, read(line, line.wait), false) end
     local reading = charge(line, line.cost)
     charges[line.meter.id] = { line.cost, reading[4], get(line.key .. " reset") or 0, key and terms_to_keep(line.meter) }
-    return lend(line, reading, true)
+    return with_loan(line, lend(line, reading, true))
   end)
   if admitted and key then
     local receipt = { untilMs = now + ${TICKET_LIFE_MS}, claims = 1, charges = charges }
@@ -159,10 +191,18 @@ local function amend(kind, lines, key, receipt)
   return each(lines, read)
 end
 
+local function repay(subject, meter, r)
+  if r.amount > r.recent then end_loan(open(subject, meter, min(r.lentAtMs, now)), r, r.amount - r.recent, r.unused) end
+  if r.recent > 0 then end_loan(open(subject, meter, min(r.recentAtMs, now)), r, r.recent, 0) end
+end
+
 local function apply(kind, subject, items, ticket)
   local lines = each(items, function(item)
-    local line = open(subject, meters[item[1] + 1])
-    line.cost, line.stamp, line.block, line.resets = item[2], item[3], item[4], item[5] or 0
+    local meter, borrowing = meters[item[1] + 1], item[6] or {}
+    if borrowing.repayment and (kind == "charge" or kind == "peek") then repay(subject, meter, borrowing.repayment) end
+    local line = open(subject, meter, now)
+    line.cost, line.stamp, line.resets, line.wanted_loan = item[2], item[3], item[5] or 0, borrowing.wanted or 0
+    line.block = type(item[4]) == "number" and item[4]
     return line
   end)
   local key = ticket and subject .. " #" .. ticket.id
@@ -177,7 +217,7 @@ local function apply(kind, subject, items, ticket)
   return each(lines, function(line)
     if kind == "refund" then return refund(line, line.cost, line.stamp) end
     set(line.key .. " reset", max(now, (get(line.key .. " reset") or 0) + 1), now + ${TICKET_LIFE_MS})
-    line.state = line.algorithm.advance(nil, line.meter, now)
+    line.state, line.lent = line.algorithm.advance(nil, line.meter, now), nil
     return save(line)
   end)
 end`;
