@@ -30,6 +30,8 @@ export function objectBill(usage: ObjectUsage): Bill {
   return { calls, dollars: (calls + alarmsRun) * PRICE.call + rows + (awakeMs / 1_000) * PRICE.awakeSecond };
 }
 
+export const commandDollars = (commands: number): number => commands * PRICE.command;
+
 /** Upstash bills each command, those inside a script too. */
 export async function redisBill(redis: LocalRedis): Promise<Bill> {
   const stats = String(await redis.send(["INFO", "commandstats"]));
@@ -39,5 +41,5 @@ export async function redisBill(redis: LocalRedis): Promise<Bill> {
     if (name.startsWith("eval")) calls += Number(count);
     if (name !== "info") commands += Number(count);
   }
-  return { calls, dollars: commands * PRICE.command };
+  return { calls, dollars: commandDollars(commands) };
 }

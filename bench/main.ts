@@ -28,28 +28,30 @@ const chosen = SCENARIOS.filter(({ name, quick }) =>
   positionals.length > 0 ? positionals.some((word) => isNamed(name, word)) : quick || !values.quick,
 );
 const plan = values.quick
-  ? { warmUpMs: 800, runs: 3, runMs: 550 }
+  ? { warmUpMs: 650, runs: 3, runMs: 350 }
   : { warmUpMs: 2_500, runs: 5, runMs: 1_000 };
 
 function describe(figure: Figure): string {
   const { storeCallsPerRequest: calls, dollarsPerMillion: dollars, heapMegabytes: heap } = figure;
   return [
-    figure.scenario.padEnd(26) + figure.system.padEnd(22),
+    figure.scenario.padEnd(30) + figure.system.padEnd(22),
     `${figure.requestsPerSecond.toLocaleString("en").padStart(7)}/s`,
     `median${figure.medianLatencyMs.toFixed(2).padStart(7)} ms`,
     `p95${figure.p95LatencyMs.toFixed(2).padStart(7)} ms`,
     calls ? `${calls.toFixed(4)} calls each, $${dollars?.toFixed(3)} a million` : "",
     heap ? `heap ${heap.toFixed(1)} MB` : "",
+    figure.note ? `with ${figure.note}` : "",
   ]
-    .join("  ")
-    .trimEnd();
+    .filter(Boolean)
+    .join("  ");
 }
 
 const redis = await startRedis({ enforceKeyLocking: false });
 const figures: Figure[] = [];
 try {
   for (const scenario of chosen) {
-    const names = [...scenario.systems, ...Object.keys(scenario.variants ?? {})].filter(
+    const systems = (values.quick && !values.system && scenario.quick) || scenario.systems;
+    const names = [...systems, ...Object.keys(scenario.variants ?? {})].filter(
       (name) => values.system?.includes(name) ?? true,
     );
     for (const figure of await measure(scenario, names, plan, redis)) {

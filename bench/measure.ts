@@ -4,6 +4,7 @@ import { addressOfKey } from "./addresses.ts";
 import { type LoadResult, runLoad } from "./load.ts";
 import { AMPLE_LIMIT, type Scenario } from "./scenarios.ts";
 import { type RunningSystem, startSystem } from "./systems.ts";
+import { WINDOW_MS } from "./window.ts";
 
 export interface Plan {
   readonly warmUpMs: number;
@@ -21,6 +22,8 @@ export interface Figure {
   readonly storeCallsPerRequest?: number;
   readonly dollarsPerMillion?: number;
   readonly heapMegabytes?: number;
+  /** How its terms differ from the scenario's, if they do. */
+  readonly note?: string;
 }
 
 type Run = LoadResult & { readonly calls: number; readonly dollars: number };
@@ -57,7 +60,7 @@ async function verify(
   if (system.complaints.length > 0)
     throw new Error(`${scenario.name}, ${system.name}: ${system.complaints[0]}`);
   expectNear("the number of socket errors", result.failed, 0, 0);
-  const limited = system.name !== "bare";
+  const limited = !system.name.startsWith("bare");
   if (limited && limit < AMPLE_LIMIT) {
     expectNear("the number admitted", admitted, limit, 0);
   } else if (system.rule?.limit && system.rule.key === "global") {
@@ -67,8 +70,11 @@ async function verify(
   } else {
     expectNear("the number admitted", admitted, result.requests, cutOff);
   }
-  // Where nothing fades, refills or is out on lease, the balance shows that every admission was counted.
-  if (limited && keys === 1 && limit === AMPLE_LIMIT && !system.rule) {
+  // Where nothing fades or refills, the balance shows that every admission was counted.
+  const { consistency, ...otherFields } = system.rule ?? {};
+  const hasTrueBalance =
+    isolates === 1 && consistency !== "eventual" && Object.keys(otherFields).length === 0;
+  if (limited && keys === 1 && limit === AMPLE_LIMIT && hasTrueBalance) {
     const headers = { "cf-connecting-ip": addressOfKey(key) };
     const probe = await fetch(new URL("/remaining", system.urls[0]), { headers });
     const remaining = Number((await probe.json()) ?? probe.headers.get("x-ratelimit-remaining"));
@@ -83,7 +89,9 @@ async function runOnce(
   run: number,
   durationMs: number,
 ): Promise<Run> {
-  const { keys, connections, pauseMs = 0 } = scenario;
+  const { connections, pauseMs = 0 } = scenario;
+  const { keys } = system;
+  const startedAtMs = Date.now();
   const firstKey = keys === 1 ? run : 0;
   const bill = (): ReturnType<RunningSystem["bill"]> =>
     scenario.conditions ? system.bill() : Promise.resolve({ calls: 0, dollars: 0 });
@@ -102,13 +110,29 @@ async function runOnce(
   };
   const admitted = (await admittedOnceQuiet(system)) - admittedBefore;
   const after = await bill();
-  await verify(system, scenario, result, admitted, firstKey);
+  try {
+    await verify(system, scenario, result, admitted, firstKey);
+  } catch (error) {
+    if (Math.floor(startedAtMs / WINDOW_MS) === Math.floor(Date.now() / WINDOW_MS)) throw error;
+    // Counts began to fade during the run, so it is made again on another key.
+    return runOnce(system, scenario, run + 1_000, durationMs);
+  }
   return { ...result, calls: after.calls - before.calls, dollars: after.dollars - before.dollars };
+}
+
+function noteOn({ rule, keys }: RunningSystem, scenario: Scenario): string {
+  const terms = [
+    rule?.limit && `a limit of ${Number(rule.limit).toLocaleString("en")}`,
+    rule?.window && `a window of ${rule.window}`,
+    keys !== scenario.keys && `${keys} keys, made beforehand`,
+  ];
+  return terms.filter(Boolean).join(", ");
 }
 
 function figureOf(scenario: Scenario, system: RunningSystem, runs: readonly Run[]): Figure {
   const perRequest = (field: "calls" | "dollars"): number =>
     sum(runs.map((run) => run[field])) / sum(runs.map(({ requests }) => requests));
+  const note = noteOn(system, scenario);
   return {
     scenario: scenario.name,
     system: system.name,
@@ -120,6 +144,7 @@ function figureOf(scenario: Scenario, system: RunningSystem, runs: readonly Run[
       dollarsPerMillion: perRequest("dollars") * 1e6,
     }),
     ...(system.heapBytes && { heapMegabytes: system.heapBytes / 1e6 }),
+    ...(note && { note }),
   };
 }
 

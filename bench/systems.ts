@@ -3,13 +3,18 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { V4MiniflareOptions } from "miniflare";
 import type { LocalRedis } from "../scripts/redis.ts";
 import { bundle, startWorkerd } from "../scripts/workerd.ts";
+import { addressOfKey } from "./addresses.ts";
 import { type Bill, type ObjectUsage, objectBill, redisBill } from "./bill.ts";
 import { heapBytes } from "./heap.ts";
 import type { RuleFields, Scenario, SystemName } from "./scenarios.ts";
+import { SHIPPED_RULES } from "./simulation/site-rules.ts";
+import { WINDOW_MS } from "./window.ts";
 
 export interface RunningSystem {
   readonly name: string;
   readonly rule: RuleFields | undefined;
+  /** How many keys its load cycles through. */
+  readonly keys: number;
   /** One for each isolate. */
   readonly urls: readonly URL[];
   /** Lines that it logged. A healthy system logs none, and a degraded decision would be one. */
@@ -27,14 +32,33 @@ type Worker = Extract<V4MiniflareOptions, { workers: unknown }>["workers"][numbe
 const OBJECT_CLASSES: Partial<Record<SystemName, string>> = {
   edgelimit: "CounterShard",
   "object-per-key": "DurableObjectRateLimiter",
+  "object-per-key-warm": "DurableObjectRateLimiter",
 };
+
+/**
+ * Making 10,000 objects takes longer than a run, so the peer's figure on many keys is mostly that of making them.
+ * Warm, it has only this many, all made beforehand, which favours it.
+ */
+const WARM_OBJECTS = 100;
 
 const FILL_STEP = 1_000;
 
 const getJson = async <T>(url: URL): Promise<T> => (await (await fetch(url)).json()) as T;
 
-function rulesFor(limit: number, { otherRules = 0, copies = 1, ...fields }: RuleFields = {}): string {
-  const rule = { limit, window: "1d" };
+/** Only the limit and the name of `per-ip` are changed, so that it admits everything and the binding can name it. */
+function shippedRulesFor(limit: number): string {
+  const rules = SHIPPED_RULES.rules.map((rule) =>
+    "name" in rule && rule.name === "per-ip" ? { ...rule, name: "bench", limit } : rule,
+  );
+  return JSON.stringify({ ...SHIPPED_RULES, rules });
+}
+
+function rulesFor(
+  limit: number,
+  { shipped, otherRules = 0, copies = 1, ...fields }: RuleFields = {},
+): string {
+  if (shipped) return shippedRulesFor(limit);
+  const rule = { limit, window: `${WINDOW_MS}ms` };
   const measured = Array.from({ length: copies }, (_, index) => ({
     name: `bench${index || ""}`,
     ...rule,
@@ -77,21 +101,25 @@ async function workersFor(system: SystemName, scenario: Scenario, redis: LocalRe
     // Straight to the Worker, so that miniflare's development proxy is not what gets measured.
     unsafeDirectSockets: [{ host: "127.0.0.1", port: 0 }],
   });
-  const gateway = (name: string): Promise<Worker> => worker(name, "workers/gateway/index.ts", "CounterShard");
-  if (system === "edgelimit-gateway" || system === "edgelimit-admin") {
+  const gateway = (name: string): Promise<Worker> =>
+    system.startsWith("bare")
+      ? worker(name, "bench/workers/bare-gateway.ts")
+      : worker(name, "workers/gateway/index.ts", "CounterShard");
+  if (system.endsWith("-gateway") || system === "edgelimit-admin") {
     return [
       { ...(await gateway("gateway")), serviceBindings: { ORIGIN: "route-0" } },
       await worker("route-0", "bench/workers/bare.ts"),
     ];
   }
-  if (system === "edgelimit-binding") {
+  if (system.endsWith("-binding")) {
     const serviceBindings = { LIMITER: { name: "service", entrypoint: "RateLimiter" } };
     return [
       { ...(await worker("route-0", "bench/workers/caller.ts")), serviceBindings },
       await gateway("service"),
     ];
   }
-  const entry = system === "edgelimit" && scenario.filled ? "filled" : system.replace("-with-headers", "");
+  const entry =
+    system === "edgelimit" && scenario.filled ? "filled" : system.replace(/-(with-headers|warm)$/, "");
   const route = await worker(
     "",
     `bench/workers/${entry}.ts`,
@@ -141,12 +169,19 @@ export async function startSystem(
   for (let first = 0; fills && first < scenario.keys; first += FILL_STEP) {
     await fetch(new URL(`/fill/${first}/${FILL_STEP}`, routes[0]));
   }
+  const isWarmed = name === "object-per-key-warm";
+  const keys = isWarmed ? Math.min(scenario.keys, WARM_OBJECTS) : scenario.keys;
+  for (let key = 0; isWarmed && key < keys; key++) {
+    const headers = { "cf-connecting-ip": addressOfKey(key) };
+    await (await fetch(new URL("/remaining", routes[0]), { headers })).arrayBuffer();
+  }
   const roundTripMs = scenario.conditions?.roundTripMs;
   redis.intercept = roundTripMs ? () => sleep(roundTripMs, false) : undefined;
   const usesRedis = name === "upstash" || rule?.store === "upstash";
   return {
     name,
     rule,
+    keys,
     urls: gateways.length > 0 ? gateways : routes,
     complaints,
     heapBytes: fills ? await heapBytes(await miniflare.getInspectorURL(), "route-0") : undefined,

@@ -10,6 +10,9 @@ export function roundTripBetweenMs(from: Continent, to: Continent): number {
   return (from === "enam" && to === "weur") || (from === "weur" && to === "enam") ? 90 : 180;
 }
 
+/** One leg of a round trip, which varies by half either way. */
+export const oneWayMs = (roundTripMs: number): number => roundTripMs * (0.25 + Math.random() / 2);
+
 /** Maps a fraction in [0, 1) to a continent, so that even fractions give each its share. */
 export function continentAt(fraction: number): Continent {
   let sum = 0;
@@ -19,6 +22,13 @@ export function continentAt(fraction: number): Continent {
   }
   return "afr";
 }
+
+/** Isolates are spread over the continents as visitors are. */
+export const continentOfIsolate = (index: number, isolates: number): Continent =>
+  continentAt((index + 0.5) / isolates);
+
+export const isolatesByContinent = (isolates: number): Map<Continent, number[]> =>
+  Map.groupBy(Array(isolates).keys(), (index) => continentOfIsolate(index, isolates));
 
 const OTHER_HINTS: Record<string, Continent> = {
   wnam: "enam",

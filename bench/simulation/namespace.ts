@@ -1,5 +1,5 @@
 import { after, currentOwner, elapsedMs } from "./clock.ts";
-import { type Continent, continentOfHint, roundTripBetweenMs } from "./geography.ts";
+import { type Continent, continentOfHint, oneWayMs, roundTripBetweenMs } from "./geography.ts";
 import type { Reply } from "./instance.ts";
 import { SimulatedObject, type Surroundings } from "./object.ts";
 import type { Platform, Step } from "./platform.ts";
@@ -90,12 +90,11 @@ export class Namespace implements Surroundings {
   #deliver(from: Continent, object: SimulatedObject, message: string, answer: (reply: Reply) => void): void {
     const { hasGeography, roundTripMs = 0, lostReplies } = this.platform;
     const meanMs = hasGeography ? roundTripBetweenMs(from, object.continent) : roundTripMs;
-    const oneWayMs = (): number => meanMs * (0.25 + Math.random() / 2);
     const sendBack = (reply: Reply): void => {
       const isLost = !!lostReplies && "value" in reply && Math.random() < lostReplies;
-      after(oneWayMs(), () => answer(isLost ? connectionLost() : reply));
+      after(oneWayMs(meanMs), () => answer(isLost ? connectionLost() : reply));
     };
-    after(oneWayMs(), () => {
+    after(oneWayMs(meanMs), () => {
       const outage = this.platform.outage?.(object.name);
       if (outage === "error") sendBack(connectionLost());
       else if (!outage) object.receive(message, sendBack);

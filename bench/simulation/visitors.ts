@@ -9,14 +9,18 @@ export interface Client {
 export const anyOf = <T>(choices: readonly T[]): T =>
   choices[Math.floor(Math.random() * choices.length)] as T;
 
-const below = (bound: number): number => Math.floor(Math.random() * bound);
-
 /** Makes up clients, each with an address of its own that lies on its continent. */
 export class Clients {
   readonly #taken = new Set<string>();
+  readonly #random: () => number;
+
+  constructor(random = () => Math.random()) {
+    this.#random = random;
+  }
 
   next(): Client {
-    const continent = continentAt(Math.random());
+    const below = (bound: number): number => Math.floor(this.#random() * bound);
+    const continent = continentAt(this.#random());
     for (;;) {
       const address = `${1 + below(223)}.${below(256)}.${below(256)}.${below(256)}`;
       if (continentOf(address) !== continent || this.#taken.has(address)) continue;

@@ -5,16 +5,27 @@ type DurableObjectNamespace<T> = {
   getByName(name: string, options?: { locationHint?: string }): RemoteMethods<T>;
   jurisdiction(name: string): DurableObjectNamespace<T>;
 };
+type DurableObjectStub<T> = RemoteMethods<T>;
 type RemoteMethods<T> = {
   [Name in keyof T]: T[Name] extends (...values: infer Values) => infer Result
     ? (...values: Values) => Promise<Awaited<Result>>
     : never;
 };
+type AnalyticsEngineDataset = import("@cloudflare/workers-types/index.ts").AnalyticsEngineDataset;
 type DurableObjectState = import("@cloudflare/workers-types/index.ts").DurableObjectState;
 type DurableObjectStorage = import("@cloudflare/workers-types/index.ts").DurableObjectStorage;
 type Fetcher = import("@cloudflare/workers-types/index.ts").Fetcher;
 type SqlStorage = import("@cloudflare/workers-types/index.ts").SqlStorage;
 type SqlStorageValue = import("@cloudflare/workers-types/index.ts").SqlStorageValue;
+type WorkerVersionMetadata = import("@cloudflare/workers-types/index.ts").WorkerVersionMetadata;
+
+declare module "crypto" {
+  namespace webcrypto {
+    interface SubtleCrypto {
+      timingSafeEqual(a: Uint8Array, b: Uint8Array): boolean;
+    }
+  }
+}
 
 declare module "cloudflare:workers" {
   export class DurableObject<Env> {

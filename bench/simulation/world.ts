@@ -1,10 +1,13 @@
+import { admin } from "../../src/admin.ts";
 import { readRules } from "../../src/config/rules-file.ts";
+import { andThen } from "../../src/limiter/maybe-promise.ts";
 import type { Config } from "../../src/rules/schema/config.ts";
 import { Deployment } from "../../src/runtime/deployment.ts";
 import type { RequestResult } from "../../src/runtime/result.ts";
 import type { Runtime } from "../../src/runtime/runtime.ts";
 import { elapsedMs, inVirtualTime, runAs, sleep } from "./clock.ts";
-import { type Continent, continentAt } from "./geography.ts";
+import { ControlHost, dashboardEnv } from "./control.ts";
+import { type Continent, continentOfIsolate, isolatesByContinent } from "./geography.ts";
 import { Invocation, noViolations } from "./invocation.ts";
 import { type Binding, Namespace } from "./namespace.ts";
 import type { Platform } from "./platform.ts";
@@ -15,6 +18,8 @@ export interface WorldOptions extends Platform {
   readonly isolates: number;
   /** Serves an admitted request, and says whether it succeeded. Its time is part of the wait. */
   readonly origin?: () => Promise<boolean>;
+  /** Isolates report to the real control plane, and take their rules from it. */
+  readonly hasDashboard?: boolean;
   readonly seed?: number;
 }
 
@@ -48,24 +53,28 @@ export type Handler<T> = (runtime: Runtime, context: Invocation, env: Isolate["e
 /** Isolates that run the real runtime, and objects that run the real shard. */
 export class World {
   readonly objects: Namespace;
+  /** The control plane's objects. There are none without the dashboard. */
+  readonly controlObjects: Namespace;
   readonly violations = noViolations();
   /** Requests that are neither answered nor killed. */
   unanswered = 0;
   readonly #options: WorldOptions;
   readonly #isolates: (Isolate | undefined)[] = [];
   readonly #indexesByContinent: Map<Continent, number[]>;
+  #rules: string | object;
   #config: Config;
 
   constructor(options: WorldOptions) {
     this.#options = options;
+    this.#rules = options.rules;
     this.#config = readRules(options.rules);
     this.objects = new Namespace(options);
-    const indexes = Array.from({ length: options.isolates }, (_, index) => index);
-    this.#indexesByContinent = Map.groupBy(indexes, (index) => this.continentOf(index));
+    this.controlObjects = new Namespace({ ...options, objectClass: ControlHost });
+    this.#indexesByContinent = isolatesByContinent(options.isolates);
   }
 
   continentOf(isolate: number): Continent {
-    return continentAt((isolate + 0.5) / this.#options.isolates);
+    return continentOfIsolate(isolate, this.#options.isolates);
   }
 
   /** A random isolate. It is on the continent, if one is given and has any. */
@@ -83,6 +92,7 @@ export class World {
   /** Isolates that start from now on have these rules. Those that are running keep theirs. */
   deploy(rules: string | object): void {
     this.#config = readRules(rules);
+    this.#rules = rules;
   }
 
   /** Kills its requests and loses its memory. The next request starts a new one. */
@@ -98,7 +108,9 @@ export class World {
     const context = new Invocation(requests, this.violations);
     this.unanswered++;
     try {
-      return await context.run(() => handler(deployment.runtime(env), context, env));
+      return await context.run(() =>
+        andThen(deployment.current(env, context), (runtime) => handler(runtime, context, env)),
+      );
     } finally {
       this.unanswered--;
     }
@@ -132,9 +144,18 @@ export class World {
 
   #startIsolate(index: number): Isolate {
     const config = this.#config;
+    const rules = this.#rules;
+    const continent = this.continentOf(index);
     return {
-      deployment: new Deployment({ configFor: () => config, log() {} }),
-      env: this.objects.envOn(this.continentOf(index)),
+      deployment: new Deployment({
+        configFor: () => config,
+        linkFor: (deployment, env) => admin.link(deployment, env, rules),
+        log() {},
+      }),
+      env: {
+        ...this.objects.envOn(continent),
+        ...(this.#options.hasDashboard && dashboardEnv(this.controlObjects.envOn(continent).COUNTERS)),
+      },
       requests: new Set(),
     };
   }

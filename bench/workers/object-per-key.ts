@@ -1,7 +1,8 @@
 import { env } from "cloudflare:workers";
 import { DurableObjectStore } from "@hono-rate-limiter/cloudflare";
 import { rateLimiter } from "hono-rate-limiter";
-import { addressOf, type Env, route, WINDOW_MS } from "./route.ts";
+import { WINDOW_MS } from "../window.ts";
+import { addressOf, type Env, route } from "./route.ts";
 
 export { DurableObjectRateLimiter } from "@hono-rate-limiter/cloudflare";
 

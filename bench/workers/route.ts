@@ -6,8 +6,6 @@ export interface Env {
   readonly SENDS_HEADERS: boolean;
 }
 
-export const WINDOW_MS = 86_400_000;
-
 /** The one route that every system is measured on. The benchmark reads its counts afterwards. */
 export function route(
   middleware: MiddlewareHandler | undefined,

@@ -1,7 +1,8 @@
 import { env } from "cloudflare:workers";
 import { Ratelimit } from "@upstash/ratelimit";
 import { Redis } from "@upstash/redis/cloudflare";
-import { addressOf, type Env, route, WINDOW_MS } from "./route.ts";
+import { WINDOW_MS } from "../window.ts";
+import { addressOf, type Env, route } from "./route.ts";
 
 const ratelimit = new Ratelimit({
   redis: Redis.fromEnv(env as never),

@@ -3,9 +3,29 @@ import { Ceiling, type Conditions } from "../conditions.ts";
 import { seededRandom } from "../random.ts";
 
 /** What Cloudflare would bill for all the objects in this isolate, and what they read. */
-export const usage = { calls: 0, rowsWritten: 0, rowsRead: 0, alarmsSet: 0, awakeMs: 0 };
+export const usage = { calls: 0, rowsWritten: 0, rowsRead: 0, alarmsSet: 0, alarmsRun: 0, awakeMs: 0 };
 
 const random = seededRandom(1);
+
+/** These calls have no cursor to ask, so each is taken to be one row. */
+function meterKeyValues(kv: SyncKvStorage): void {
+  const { get, put, delete: remove } = kv;
+  Object.assign(kv, {
+    get(key: string) {
+      usage.rowsRead++;
+      return get.call(kv, key);
+    },
+    put(key: string, value: unknown) {
+      usage.rowsWritten++;
+      put.call(kv, key, value);
+    },
+    delete(key: string) {
+      const existed = remove.call(kv, key);
+      if (existed) usage.rowsWritten++;
+      return existed;
+    },
+  });
+}
 
 function meter(storage: DurableObjectStorage): void {
   const exec = storage.sql.exec.bind(storage.sql);
@@ -17,9 +37,14 @@ function meter(storage: DurableObjectStorage): void {
       const rows = cursor.toArray();
       usage.rowsWritten += cursor.rowsWritten;
       usage.rowsRead += cursor.rowsRead;
-      return { raw: () => rows.map(Object.values), one: () => rows[0], toArray: () => rows };
+      return Object.assign(rows.values(), {
+        raw: () => rows.map(Object.values).values(),
+        one: () => rows[0],
+        toArray: () => rows,
+      });
     },
   });
+  meterKeyValues(storage.kv);
   Object.assign(storage, {
     put(...args: unknown[]) {
       usage.rowsWritten++;
@@ -58,6 +83,11 @@ export class Weather {
     if (random() < evictions) this.#ctx.abort("Evicted");
     if (random() < lostReplies) throw Object.assign(new Error("Connection lost"), { retryable: true });
     return reply;
+  }
+
+  aroundAlarm(alarm: () => unknown): Promise<void> {
+    usage.alarmsRun++;
+    return this.#awake(async () => void (await alarm()));
   }
 
   /** An object is billed while it has a call in progress, which lasts until its writes are confirmed. */
