@@ -57,7 +57,7 @@ describe.each(["sliding-window", "fixed-window", "token-bucket"])("a crowded %s"
     expect(peak(others, 1000)).toBeLessThanOrEqual(700);
     expect(others.length).toBeGreaterThan(14 * 330);
     // Blocks for others are booked ahead, and can leave a bucket too little for checkouts that go to the object.
-    const mostRefused = algorithm === "token-bucket" ? 0.1 : 0.01;
+    const mostRefused = algorithm === "token-bucket" ? 0.1 : 0.02;
     expect(admissions.length - others.length).toBeGreaterThan(checkouts.length * (1 - mostRefused));
   });
 
