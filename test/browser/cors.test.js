@@ -24,7 +24,7 @@ test("a script on another origin spends no quota on preflights, and reads its re
     }
     return results;
   }, world.urls[0].href);
-  expect(seen).toEqual(["200 1 null", "200 0 null", "429 0 90"]);
+  expect(seen).toEqual(["200 1 null", "200 0 null", "429 0 60"]);
   expect(world.origin.received.map(({ method }) => method)).toEqual([
     "OPTIONS",
     "GET",

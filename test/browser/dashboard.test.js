@@ -21,12 +21,19 @@ async function signIn(world, token) {
   return { page, faults, click: (name, role = "button") => page.getByRole(role, { name }).first().click() };
 }
 
+/** The numbers are passed on by alarms, which never ring while the test's clock stands still. */
+const untilShown = (world, locator) =>
+  world.eventually(async () => {
+    await world.control("runControlAlarms");
+    expect(await locator.isVisible()).toBe(true);
+  });
+
 test("an operator signs in, sees refusals arrive, lowers a limit, sees it take effect, and rolls back", async () => {
   const world = await startOperated({ isolates: 2, vars: { RULES: rulesWith(20) } });
   const { page, faults, click } = await signIn(world, ADMIN_TOKEN);
   await page.getByText("No traffic").waitFor();
   await inTurn(25, () => world.send("/", { isolate: 1 }));
-  await page.getByText("5 refused").waitFor();
+  await untilShown(world, page.getByText("5 refused"));
   await page.getByRole("cell", { name: "ip:192.0.2.1", exact: true }).waitFor();
 
   await click("Rules", "link");
@@ -73,7 +80,7 @@ test("names stay text, and a viewer is offered no change", async () => {
   });
   await inTurn(2, () => world.send());
   const { page, faults, click } = await signIn(world, VIEWER_TOKEN);
-  await page.getByRole("cell", { name }).waitFor();
+  await untilShown(world, page.getByRole("cell", { name }));
   expect([await page.locator("img").count(), await page.getByRole("button").count()]).toEqual([0, 0]);
   await click("Explain", "link");
   await page.getByLabel("Address").fill("192.0.2.1");
