@@ -3,6 +3,13 @@ import { generatedVisits } from "./generated-visits.ts";
 import type { Change } from "./overlay.ts";
 import { readVisits, type Visit } from "./visits.ts";
 
+/** The kinds of option, for `parseArgs`. */
+export const [one, many, flag] = [
+  { type: "string" },
+  { type: "string", multiple: true },
+  { type: "boolean" },
+] as const;
+
 export function refuse(message: string): never {
   console.error(message);
   process.exit(2);

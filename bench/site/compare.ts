@@ -5,7 +5,17 @@
 
 import { parseArgs } from "node:util";
 import { percent } from "../simulation/outcome.ts";
-import { changeIn, describeChange, logsIn, numberIn, orRefuse, refuse } from "./arguments.ts";
+import {
+  changeIn,
+  describeChange,
+  flag,
+  logsIn,
+  many,
+  numberIn,
+  one,
+  orRefuse,
+  refuse,
+} from "./arguments.ts";
 import { runOnWorkerd, type WorkerdRun } from "./on-workerd.ts";
 import { type Arrival, overlay } from "./overlay.ts";
 import { run } from "./run.ts";
@@ -26,11 +36,6 @@ const LOCAL = {
   callsPerSecond: 0,
 };
 
-const [one, many, flag] = [
-  { type: "string" },
-  { type: "string", multiple: true },
-  { type: "boolean" },
-] as const;
 const { values, positionals } = orRefuse(() =>
   parseArgs({
     allowPositionals: true,

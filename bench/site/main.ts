@@ -3,7 +3,17 @@
 // An ordinary site in virtual time. Exits with 1 if edgelimit went over a limit, and with 2 for a wrong argument.
 
 import { parseArgs } from "node:util";
-import { changeIn, describeChange, logsIn, numberIn, orRefuse, refuse } from "./arguments.ts";
+import {
+  changeIn,
+  describeChange,
+  flag,
+  logsIn,
+  many,
+  numberIn,
+  one,
+  orRefuse,
+  refuse,
+} from "./arguments.ts";
 import { figuresOf } from "./figures.ts";
 import { withGreedyClients } from "./generated-visits.ts";
 import { type Change, overlay } from "./overlay.ts";
@@ -22,11 +32,6 @@ const warmUpSecondsAt = (perSecond: number): number => (perSecond > 1_000 ? 120 
 /** Whole windows, since load rises at the start of each: about 60,000 requests, in one minute to eight hours. */
 const secondsAt = (perSecond: number): number => 60 * Math.min(480, Math.ceil(1_000 / perSecond));
 
-const [one, many, flag] = [
-  { type: "string" },
-  { type: "string", multiple: true },
-  { type: "boolean" },
-] as const;
 const { values, positionals } = orRefuse(() =>
   parseArgs({
     allowPositionals: true,
